@@ -1,1 +1,1 @@
-"""Statistics, lint, calibration, comparison, sensitivity and the plan search."""
+"""Whatever looks at a model and returns a table: statistics, lint, ranges, errors."""

@@ -6,24 +6,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tensorlab._analysis.summaries import FIELDS, Request, summarize
+from tensorlab._analysis.summaries import FIELDS, StatsRequest, summarize
 from tensorlab._analysis.tables import printable, typed_frame
 from tensorlab._core.data import TensorData
 from tensorlab._core.dims import layout_name
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import FormatError, check_choice
 from tensorlab._core.graph import Graph, Key, Role, Tensor
-from tensorlab._core.inference import dims_of, role_of
 from tensorlab._formats import constants
+from tensorlab._ops.inference import dims_of, role_of
 
 _LABELS = {
     "subgraph": "int64", "id": "int64", "name": str, "dtype": str, "shape": object, "layout": str,
     "role": str, "nbytes": "int64", "count": "int64", "granularity": str, "note": str,
 }  # fmt: skip
-_NOTHING = Request(TensorData.of(np.empty(0)))
+_NOTHING = StatsRequest(TensorData.of(np.empty(0)))
 
 
-class _Entry(NamedTuple):
+class _Measured(NamedTuple):
     key: Key
     role: Role
     layout: str
@@ -50,7 +50,7 @@ def stats_frame(
 ) -> pd.DataFrame:
     """Statistics of any tensors that have a place in a model, such as activations."""
     entries = (
-        _Entry(key, role, layout_name(data.dims), data.dtype.nbytes(data.count), data)
+        _Measured(key, role, layout_name(data.dims), data.dtype.nbytes(data.count), data)
         for key, role, data in items
     )
     return _frame(entries, by)
@@ -61,16 +61,16 @@ def tensor_stats(data: TensorData, by: str | None = None) -> pd.DataFrame:
     return stats_frame([((0, 0), "constant", data)], by).drop(columns=["subgraph", "id", "role"])
 
 
-def _constant(graph: Graph, key: Key) -> _Entry:
+def _constant(graph: Graph, key: Key) -> _Measured:
     tensor = graph.tensor(key)
     place = key, role_of(graph, key), layout_name(dims_of(graph, key)), tensor.nbytes
     try:
-        return _Entry(*place, constants.load(graph, key))
+        return _Measured(*place, constants.load(graph, key))
     except FormatError as error:
-        return _Entry(*place, tensor, constants.fault_of(graph, key) or str(error))
+        return _Measured(*place, tensor, constants.fault_of(graph, key) or str(error))
 
 
-def _frame(source: Iterable[_Entry], by: str | None) -> pd.DataFrame:
+def _frame(source: Iterable[_Measured], by: str | None) -> pd.DataFrame:
     if by is not None:
         check_choice("grouping", by, ["channel"])
     entries = list(source)
@@ -90,14 +90,14 @@ def _frame(source: Iterable[_Entry], by: str | None) -> pd.DataFrame:
     return pd.DataFrame(columns | {"note": note})
 
 
-def _request(entry: _Entry, by: str | None) -> Request:
+def _request(entry: _Measured, by: str | None) -> StatsRequest:
     data = entry.tensor
     if not isinstance(data, TensorData) or not data.dtype.is_numeric or not data.count:
         return _NOTHING
-    return Request(data, data.channel_axis if by else None)
+    return StatsRequest(data, data.channel_axis if by else None)
 
 
-def _labels(entry: _Entry) -> tuple[object, ...]:
+def _labels(entry: _Measured) -> tuple[object, ...]:
     tensor = entry.tensor
     quantization = tensor.quantization if isinstance(tensor, TensorData) else None
     return (
@@ -129,7 +129,7 @@ def _measures(totals: Array, missing: Array) -> dict[str, Any]:
     return moments | counts
 
 
-def _scale_ranges(request: Request) -> Array:
+def _scale_ranges(request: StatsRequest) -> Array:
     """The least and the greatest scale of each of a request's rows."""
     quantization, axis = request.data.quantization, request.axis
     ranges = np.full((request.rows, 2), np.nan)

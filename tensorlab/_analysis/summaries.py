@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorlab._compute.progress import track
+from tensorlab._compute.threads import scratch, stream
 from tensorlab._core.data import BoxValues, TensorData
 from tensorlab._core.dtypes import DTYPES, Array
 from tensorlab._core.quantization import Quantization, parameters_at
 from tensorlab._core.storage import PIECE, Box, box_shape, box_span, boxes
-from tensorlab._kernels.progress import track
-from tensorlab._kernels.threads import scratch, stream
 
 FIELDS = ("finite", "min", "max", "mean", "spread", "zeros", "nans", "infs")
 """The columns of a summary; `spread` is the sum of squared deviations from the mean."""
@@ -28,7 +28,7 @@ _TINY = 1024
 _EXACT_INTEGERS = 2.0**53
 
 
-class Request(NamedTuple):
+class StatsRequest(NamedTuple):
     """A tensor to summarize whole, or for each index along `axis`."""
 
     data: TensorData
@@ -39,13 +39,13 @@ class Request(NamedTuple):
         return 1 if self.axis is None else self.data.shape[self.axis]
 
 
-class _Piece(NamedTuple):
-    request: Request
+class _Run(NamedTuple):
+    request: StatsRequest
     box: Box
     first_row: int
 
 
-def summarize(requests: Sequence[Request]) -> Array:
+def summarize(requests: Sequence[StatsRequest]) -> Array:
     """The summaries of all requests, one below the other."""
     starts = [0, *accumulate(request.rows for request in requests)]
     totals = np.zeros((starts[-1], len(FIELDS)))
@@ -58,11 +58,11 @@ def summarize(requests: Sequence[Request]) -> Array:
     return totals
 
 
-def _is_tiny(request: Request) -> bool:
+def _is_tiny(request: StatsRequest) -> bool:
     return request.data.count <= _TINY and request.data.quantization is None and not request.axis
 
 
-def _add_stacked(placed: Iterable[tuple[Request, int]], totals: Array) -> None:
+def _add_stacked(placed: Iterable[tuple[StatsRequest, int]], totals: Array) -> None:
     """Most constants are shapes and biases. Alike ones share a call, as rows of one matrix."""
     alike = defaultdict(list)
     for request, start in placed:
@@ -76,11 +76,11 @@ def _add_stacked(placed: Iterable[tuple[Request, int]], totals: Array) -> None:
             totals[rows] = _summarize_box(TensorData.of(stack.reshape(-1, width)), 0, whole)
 
 
-def _add_streamed(placed: Iterable[tuple[Request, int]], totals: Array) -> None:
-    from tensorlab._kernels.stats_loops import merge
+def _add_streamed(placed: Iterable[tuple[StatsRequest, int]], totals: Array) -> None:
+    from tensorlab._compute.stats_loops import merge
 
     pieces = (
-        _Piece(request, box, start if request.axis is None else start + box[request.axis].start)
+        _Run(request, box, start if request.axis is None else start + box[request.axis].start)
         for request, start in placed
         for box in boxes(request.data.shape)
     )
@@ -91,8 +91,8 @@ def _add_streamed(placed: Iterable[tuple[Request, int]], totals: Array) -> None:
             merge(part, totals[row : row + len(part)])
 
 
-def _in_tasks(pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:
-    task: list[_Piece] = []
+def _in_tasks(pieces: Iterable[_Run]) -> Iterator[list[_Run]]:
+    task: list[_Run] = []
     cost = 0
     for piece in pieces:
         task.append(piece)
@@ -104,7 +104,7 @@ def _in_tasks(pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:
         yield task
 
 
-def _run_task(task: list[_Piece]) -> list[tuple[int, Array]]:
+def _run_task(task: list[_Run]) -> list[tuple[int, Array]]:
     return [(piece.first_row, _summarize_box(*piece.request, piece.box)) for piece in task]
 
 
@@ -145,7 +145,7 @@ def _as_rows(values: Array, axis: int | None, dtype: type | None = None) -> Arra
 
 
 def _add_floats(rows: Array, totals: Array) -> None:
-    from tensorlab._kernels.stats_loops import add_floats
+    from tensorlab._compute.stats_loops import add_floats
 
     word, ends = f"i{rows.itemsize}", np.empty(2, rows.dtype)
     if not add_floats(rows, rows.view(word), ends, ends.view(word), totals):
@@ -160,7 +160,7 @@ def _add_floats(rows: Array, totals: Array) -> None:
 
 def _add_codes(data: TensorData, axis: int | None, box: Box, totals: Array) -> bool:
     """Summarize without dequantizing, if the box splits into rows that have one scale each."""
-    from tensorlab._kernels.stats_loops import add_codes
+    from tensorlab._compute.stats_loops import add_codes
 
     quantization = data.quantization or Quantization(1)
     runs = _scale_runs(quantization, axis, box)
@@ -193,18 +193,18 @@ def _scale_runs(quantization: Quantization, axis: int | None, box: Box) -> Box |
     return (*box[:-1], slice(last.start, last.stop, size))
 
 
-def _refine_spread(request: Request, totals: Array) -> None:
+def _refine_spread(request: StatsRequest, totals: Array) -> None:
     """Measure again around the means, if float64 rounded the integers of the first pass."""
     if np.abs(totals[:, [_MIN, _MAX]]).max(initial=0) >= _EXACT_INTEGERS:
         values = _Deviations(request, totals[:, _MEAN])
         deviations = replace(request.data, dtype=values.dtype, values=values)
-        totals[:, _SPREAD] = summarize([Request(deviations, request.axis)])[:, _SPREAD]
+        totals[:, _SPREAD] = summarize([StatsRequest(deviations, request.axis)])[:, _SPREAD]
 
 
 class _Deviations(BoxValues):
     """64-bit integers less their mean, subtracted in two halves that float64 holds exactly."""
 
-    def __init__(self, request: Request, means: Array) -> None:
+    def __init__(self, request: StatsRequest, means: Array) -> None:
         super().__init__(request.data.shape, DTYPES["float64"])
         self._data = request.data
         along = [-1 if at == request.axis else 1 for at in range(len(self.shape))]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from tensorlab._analysis.stats import model_stats, stats_frame
 from tensorlab._analysis.tables import printable
+from tensorlab._compute.progress import run_tasks
 from tensorlab._core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -20,7 +21,6 @@ from tensorlab._core.errors import (
 )
 from tensorlab._formats.files import PathLike, as_path
 from tensorlab._formats.flatbuffer.reader import read_model
-from tensorlab._kernels.progress import run_tasks
 
 _SUFFIXES = (".circle", ".tflite")
 _is_folder = os.path.isdir  # Path.is_dir raises where it may not look

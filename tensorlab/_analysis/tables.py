@@ -10,9 +10,9 @@ import pandas as pd
 
 from tensorlab._core.dims import layout_name
 from tensorlab._core.graph import Graph, Operator
-from tensorlab._core.inference import dims_of, role_of
 from tensorlab._formats.constants import fault_of
 from tensorlab._formats.custom_options import decode_custom_options
+from tensorlab._ops.inference import dims_of, role_of
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _LONGEST_OPTION = 1000

@@ -17,11 +17,16 @@ from tensorlab._core.errors import (
     check_choice,
 )
 from tensorlab._core.graph import Graph, Key
-from tensorlab._core.inference import dims_of
 from tensorlab._core.keys import KeyLike, mention, resolve
 from tensorlab._formats import constants
-from tensorlab._formats.recipes.choices import Choice, checked_values, default_choice, obstacle
-from tensorlab._quantize.matching import in_order_of
+from tensorlab._formats.recipes.choices import (
+    FillerChoice,
+    checked_values,
+    default_choice,
+    obstacle,
+)
+from tensorlab._numerics.alignment import in_order_of
+from tensorlab._ops.inference import dims_of
 
 _KINDS = ("generated", "explicit")
 
@@ -52,7 +57,7 @@ class TensorFiller(Mapping[KeyLike, str]):
             check_choice("default", default, ["explicit"])
         self._graph = graph = model._graph
         self._choices = {
-            key: Choice(False, "chosen") if default else default_choice(graph, key)
+            key: FillerChoice(False, "chosen") if default else default_choice(graph, key)
             for key, _ in graph.constants()
         }
 
@@ -63,12 +68,14 @@ class TensorFiller(Mapping[KeyLike, str]):
         key = self._constant(key)
         if not isinstance(choice, str):
             values = self._lined_up(key, choice) if isinstance(choice, xr.DataArray) else choice
-            self._choices[key] = Choice(False, "given", checked_values(self._graph, key, values))
+            self._choices[key] = FillerChoice(
+                False, "given", checked_values(self._graph, key, values)
+            )
             return
         generated = check_choice("filler", choice, _KINDS) == "generated"
         if generated and (reason := obstacle(self._graph.tensor(key))):
             raise UnsupportedError(f"{mention(self._graph, key)} must stay explicit: {reason}")
-        self._choices[key] = Choice(generated, "chosen")
+        self._choices[key] = FillerChoice(generated, "chosen")
 
     def __iter__(self) -> Iterator[Key]:
         return iter(self._choices)
@@ -127,7 +134,7 @@ class TensorFiller(Mapping[KeyLike, str]):
 FillerLike = TensorFiller | Mapping[KeyLike, str | ArrayLike] | str | None
 
 
-def choices_for(model: ModelBase, filler: FillerLike) -> Mapping[Key, Choice]:
+def choices_for(model: ModelBase, filler: FillerLike) -> Mapping[Key, FillerChoice]:
     """What any form of the `filler` argument says about each of the model's constants."""
     if isinstance(filler, TensorFiller):
         if _constants(filler._graph) != _constants(model._graph):

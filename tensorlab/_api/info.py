@@ -17,11 +17,11 @@ from tensorlab._core.dims import Dims, is_unnamed, layout_name
 from tensorlab._core.dtypes import Target, dtype_of
 from tensorlab._core.errors import ArgumentError, FormatError, UnsupportedError
 from tensorlab._core.graph import Graph, Key, Subgraph
-from tensorlab._core.inference import dims_of, role_of
 from tensorlab._core.layouts import Layout
 from tensorlab._core.quantization import Quantization, parameters_at
 from tensorlab._core.scale_tables import check_fits, fitting_dtype, runs_along
 from tensorlab._formats.constants import fault_of, quantization_of
+from tensorlab._ops.inference import dims_of, role_of
 
 
 class OperatorId(int):

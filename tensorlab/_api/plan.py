@@ -109,7 +109,7 @@ class Plan:
 
     def _apply(self, graph: Graph, **options: Any) -> tuple[Graph, list[Change]]:
         """With nothing new to go by, the model that verified the plan is the answer."""
-        from tensorlab._analysis.plan.applying import apply_plan
+        from tensorlab._optimize.plan.applying import apply_plan
 
         record = self._record
         for name in ("activations", "target"):

@@ -10,11 +10,11 @@ from tensorlab._arrays.convert import to_array
 from tensorlab._core.data import TensorData
 from tensorlab._core.errors import TensorKeyError, TensorlabError
 from tensorlab._core.graph import Key
-from tensorlab._core.inference import role_of
 from tensorlab._core.keys import KeyLike, mention, shortest_key
 from tensorlab._formats.dumps import Destination, write_many
+from tensorlab._ops.entry import Entry
+from tensorlab._ops.inference import role_of
 from tensorlab._render.static import trace_card
-from tensorlab._runtime.entry import Entry
 
 
 class Trace:

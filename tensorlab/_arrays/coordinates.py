@@ -18,7 +18,7 @@ from tensorlab._core.errors import ArgumentError
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.scale_tables import block_counts, map_blocks, table_shape
 from tensorlab._core.storage import Values
-from tensorlab._core.views import View
+from tensorlab._core.views import ValuesView
 
 
 @dataclass(frozen=True, repr=False)
@@ -130,7 +130,7 @@ def _from_blocks(array: xr.DataArray, original: Quantization) -> Quantization:
     distinct = [np.unique(part) for part in index]
     within = tuple(map(np.searchsorted, distinct, index))
 
-    def pick(table: View) -> Array:
+    def pick(table: ValuesView) -> Array:
         return np.broadcast_to(table.select(distinct).load()[within], shape)
 
     return map_blocks(original, pick, block_shape or None)

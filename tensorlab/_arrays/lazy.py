@@ -12,16 +12,16 @@ import numpy as np
 import xarray as xr
 from xarray.core import indexing
 
+from tensorlab._compute import threads
 from tensorlab._core.dtypes import Array
 from tensorlab._core.storage import PIECE, Values
-from tensorlab._core.views import View
-from tensorlab._kernels import threads
+from tensorlab._core.views import ValuesView
 
 
 class LazyArray(indexing.ExplicitlyIndexedNDArrayMixin):
     __slots__ = ("view",)
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: ValuesView) -> None:
         self.view = view
 
     @property
@@ -74,7 +74,7 @@ class LazyArray(indexing.ExplicitlyIndexedNDArrayMixin):
 
 def lazy_array(values: Values, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
     """Something to give xarray as a variable's data."""
-    return _like_a_file(View.of(values, shape, dtype))
+    return _like_a_file(ValuesView.of(values, shape, dtype))
 
 
 def unwrapped(variable: xr.Variable) -> Any:
@@ -105,6 +105,6 @@ def load(values: Values, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     return out.reshape(shape)
 
 
-def _like_a_file(view: View) -> Any:
+def _like_a_file(view: ValuesView) -> Any:
     """Wrap as `xr.open_dataset` does: loading is remembered, and assignment goes to a copy."""
     return indexing.MemoryCachedArray(indexing.CopyOnWriteArray(LazyArray(view)))  # type: ignore[no-untyped-call, arg-type]

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 import tensorlab as tl
-from tensorlab._commands.printing import Text
+from tensorlab._commands.printing import PlainText
 from tensorlab._commands.values import tensor_key
 from tensorlab._core.errors import ArgumentError, warn
 from tensorlab._formats.files import atomic_write
@@ -93,7 +93,7 @@ def quantize(
 def recipe(model: tl.Model, filler: Any = None, explicit: bool = False) -> str:
     if explicit and filler is not None:
         raise ArgumentError("give --explicit or --filler, not both")
-    return Text(model.to_recipe(filler="explicit" if explicit else filler))
+    return PlainText(model.to_recipe(filler="explicit" if explicit else filler))
 
 
 def from_recipe(recipe: Any, **options: Any) -> tl.Model:

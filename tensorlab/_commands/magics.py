@@ -7,8 +7,8 @@ from IPython.core.error import UsageError
 from IPython.core.magic import needs_local_scope, no_var_expand
 
 from tensorlab._commands import words
+from tensorlab._commands.catalog import CELL_COMMANDS, NOTEBOOK_COMMANDS, TERMINAL_COMMANDS
 from tensorlab._commands.command import overview, parse
-from tensorlab._commands.table import CELL_COMMANDS, NOTEBOOK_COMMANDS, TERMINAL_COMMANDS
 from tensorlab._commands.values import Variables
 from tensorlab._core.errors import ArgumentError, TensorlabError
 

@@ -7,7 +7,7 @@ import pandas as pd
 import tensorlab as tl
 
 
-class Text(str):
+class PlainText(str):
     """A string that IPython shows as it is, without quotes and escapes."""
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:

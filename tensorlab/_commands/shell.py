@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from tensorlab._api.model import Model
+from tensorlab._commands.catalog import SHELL_COMMANDS
 from tensorlab._commands.command import UsageError, parse
-from tensorlab._commands.table import SHELL_COMMANDS
 from tensorlab._core.errors import TensorlabError
 
 _FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141

@@ -1,1 +1,1 @@
-"""The vocabulary: types, layouts, schemes, graph records, the operator table, errors."""
+"""The vocabulary: types, layouts, schemes, graph records, errors."""

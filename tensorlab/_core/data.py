@@ -127,3 +127,10 @@ class _RealValues(BoxValues):
 
     def compute(self, box: Box) -> Array:
         return self._source.real(box, self.dtype.numpy.type)
+
+
+def is_narrow(data: TensorData) -> bool:
+    """Whether the lowest code of the type goes unused. Codes that we did not make are read."""
+    return data.values.is_narrow or all(
+        data.stored(box).min() > data.dtype.limits[0] for box in boxes(data.shape)
+    )

@@ -19,7 +19,7 @@ from tensorlab._core.scale_tables import (
     map_blocks,
     table_shape,
 )
-from tensorlab._core.views import View
+from tensorlab._core.views import ValuesView
 
 Shape = tuple[int, ...]
 
@@ -32,7 +32,7 @@ def permute(data: TensorData, axes: Sequence[int]) -> TensorData:
     """The tensor whose axis `i` is axis `axes[i]` of `data`."""
     if list(axes) == sorted(axes):
         return data
-    view = View.of(data.values, data.shape, data.dtype.numpy).transpose(axes)
+    view = ValuesView.of(data.values, data.shape, data.dtype.numpy).transpose(axes)
     quantization = permute_quantization(data.quantization, axes)
     return replace(
         data,
@@ -50,7 +50,7 @@ def permute_quantization(q: Quantization | None, axes: Sequence[int]) -> Quantiz
     if q.block_shape is None:
         return along_axis(q, list(axes).index(q.axis or 0))
 
-    def transposed(table: View) -> LazyTable:
+    def transposed(table: ValuesView) -> LazyTable:
         view = table.transpose(axes)
         return LazyTable(view.plain, view.shape)
 
@@ -115,7 +115,7 @@ def reshape_quantization(
                 block_shape[_scaled_axis(axis, dims, old, new)] = q.block_shape[axis]
     shape = block_counts(new, block_shape)
     if not shape:
-        return map_blocks(q, View.load, None)
+        return map_blocks(q, ValuesView.load, None)
     return map_blocks(q, lambda table: LazyTable(table.plain, shape), block_shape)
 
 

@@ -8,7 +8,7 @@ from tensorlab._core.dtypes import DTYPES, GGML_BLOCK, Array, DType
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError
 from tensorlab._core.quantization import LazyTable, Quantization
 from tensorlab._core.storage import ArrayValues
-from tensorlab._core.views import View
+from tensorlab._core.views import ValuesView
 
 
 def table_shape(quantization: Quantization) -> tuple[int, ...]:
@@ -41,7 +41,7 @@ def check_fits(quantization: Quantization, shape: Sequence[int]) -> None:
 
 def map_blocks(
     quantization: Quantization,
-    change: Callable[[View], Array | LazyTable],
+    change: Callable[[ValuesView], Array | LazyTable],
     block_shape: Sequence[int] | None,
 ) -> Quantization:
     """Apply `change` to each table of a blockwise quantization."""
@@ -49,8 +49,10 @@ def map_blocks(
 
     def changed(table: Array | LazyTable, dtype: type) -> Array | LazyTable:
         if isinstance(table, LazyTable):
-            return change(View.of(table.values, shape, table.values.read(0, 0).dtype))
-        return change(View.of(ArrayValues(np.broadcast_to(table, shape)), shape, np.dtype(dtype)))
+            return change(ValuesView.of(table.values, shape, table.values.read(0, 0).dtype))
+        return change(
+            ValuesView.of(ArrayValues(np.broadcast_to(table, shape)), shape, np.dtype(dtype))
+        )
 
     def unless_shared(table: Array | LazyTable, dtype: type) -> Array | LazyTable:
         return changed(table, dtype) if table.shape or not shape else table

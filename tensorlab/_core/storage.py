@@ -53,6 +53,9 @@ class MemoryBlob(Blob):
 class Values(ABC):
     """A tensor's stored values, flattened in C order."""
 
+    is_narrow = False
+    """True if these are codes that are known, without a read, never to be the type's lowest."""
+
     @abstractmethod
     def read(self, start: int, stop: int, out: Array | None = None) -> Array:
         """Elements `start:stop`, in the `numpy` type of the tensor's `DType`.

@@ -89,7 +89,7 @@ class BandedValues(Values):
         self._forget()
 
 
-class View(BandedValues):
+class ValuesView(BandedValues):
     """`source`, cut down to `picks` along each of its axes, which are then shown as `axes`.
 
     An axis that is missing from `axes` was indexed away, and has a single pick.
@@ -108,9 +108,9 @@ class View(BandedValues):
         self._picks, self._axes = picks, axes
 
     @classmethod
-    def of(cls, values: Values, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "View":
+    def of(cls, values: Values, shape: tuple[int, ...], dtype: np.dtype[Any]) -> "ValuesView":
         """All of `values`. A view of a view goes straight to its source."""
-        if isinstance(values, View) and values.shape == shape:
+        if isinstance(values, ValuesView) and values.shape == shape:
             return values
         return cls(values, shape, dtype, tuple(map(range, shape)), tuple(range(len(shape))))
 
@@ -123,18 +123,18 @@ class View(BandedValues):
         )
         return self._source if is_whole and self._long_axes == sorted(self._long_axes) else self
 
-    def select(self, key: Sequence[int | slice | Array]) -> "View":
+    def select(self, key: Sequence[int | slice | Array]) -> "ValuesView":
         """Index each axis on its own; an integer removes its axis."""
         picks, axes = list(self._picks), []
         for axis, part in zip(self._axes, key, strict=True):
             picks[axis] = _narrow(picks[axis], part)
             if isinstance(part, slice | np.ndarray):
                 axes.append(axis)
-        return View(self._source, self._source_shape, self.dtype, tuple(picks), tuple(axes))
+        return ValuesView(self._source, self._source_shape, self.dtype, tuple(picks), tuple(axes))
 
-    def transpose(self, order: Sequence[int]) -> "View":
+    def transpose(self, order: Sequence[int]) -> "ValuesView":
         axes = tuple(self._axes[axis] for axis in order)
-        return View(self._source, self._source_shape, self.dtype, self._picks, axes)
+        return ValuesView(self._source, self._source_shape, self.dtype, self._picks, axes)
 
     def load(self) -> Array:
         """Every value, as a new array in C order."""

@@ -9,7 +9,6 @@ from tensorlab._core.dtypes import GGML_BLOCK
 from tensorlab._core.editing import SubgraphEditor
 from tensorlab._core.errors import FormatError, TensorKeyError, warn
 from tensorlab._core.graph import Graph, Key, Tensor
-from tensorlab._core.inference import dims_of, role_of
 from tensorlab._core.keys import mention
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.storage import ArrayValues, Blob, Values
@@ -23,6 +22,7 @@ from tensorlab._formats.scales import (
     params_of,
     read_quantization,
 )
+from tensorlab._ops.inference import dims_of, role_of
 
 __all__ = ["fault_of", "load", "params_of", "quantization_of", "store"]
 

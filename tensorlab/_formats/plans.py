@@ -26,7 +26,7 @@ _LARGEST = 2**63 - 1
 _KINDS = {str: "text in quotes", int: "a whole number", float: "a number", list: "a list"}
 
 
-class Entry(NamedTuple):
+class PlanEntry(NamedTuple):
     """A weight, by name or position or both, and its scheme. None leaves it as it is."""
 
     name: str | None
@@ -55,7 +55,7 @@ class Results(NamedTuple):
 
 @dataclass(frozen=True)
 class PlanRecord:
-    weights: tuple[Entry, ...]
+    weights: tuple[PlanEntry, ...]
     model: str | None = None
     target: Target | None = None
     activations: str | None = None
@@ -148,7 +148,7 @@ def _plan(document: object) -> PlanRecord:
     return replace(plan, results=_results(document.get("results"), plan))
 
 
-def _entry(number: int, fields: object) -> Entry:
+def _entry(number: int, fields: object) -> PlanEntry:
     place = f'entry {number} of "weights"'
     if not isinstance(fields, dict):
         raise FormatError(f'{place} must look like {{"name": "fc/weight", "scheme": "int8"}}')
@@ -164,7 +164,7 @@ def _entry(number: int, fields: object) -> Entry:
         subgraph = _field(fields, "subgraph", int) or 0
         if max(abs(subgraph), abs(index or 0)) > _LARGEST:
             raise FormatError('its "subgraph" or "id" is too large for any model')
-        return Entry(name, subgraph, index, scheme)
+        return PlanEntry(name, subgraph, index, scheme)
     except TensorlabError as error:
         named = f" ({fields['name']!r})" if "name" in fields else ""
         raise FormatError(f"{place}{named}: {error}") from None

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from tensorlab._core.errors import FormatError, UnsupportedError, warn
 from tensorlab._core.graph import Graph, Operator, Subgraph, Tensor
-from tensorlab._core.operators import rule_of
 from tensorlab._formats.files import as_path, atomic_write, read_text
+from tensorlab._ops.operators import rule_of
 
 _TYPES = ("uint8", "int16")
 _GRANULARITIES = {"layer": "tensor", "channel": "channel"}
@@ -126,7 +126,7 @@ def _choice(entry: Mapping[str, Any], field: str, choices: tuple[str, ...]) -> s
     return word
 
 
-class _Layer(NamedTuple):
+class _LayerSetting(NamedTuple):
     name: str
     dtype: str
     kind: str | None
@@ -137,12 +137,12 @@ def _is_scaled(tensor: Tensor) -> bool:
     return tensor.quant is not None and tensor.quant.scale is not None
 
 
-def _layers_of(subgraph: Subgraph) -> Iterator[_Layer]:
+def _layers_of(subgraph: Subgraph) -> Iterator[_LayerSetting]:
     for op in subgraph.operators:
         if op.outputs and op.type not in ("QUANTIZE", "DEQUANTIZE"):
             output = subgraph.tensors[op.outputs[0]]
             if output.dtype.name == "float32" or _is_scaled(output):
-                yield _Layer(output.name, output.dtype.name, _kind_of(subgraph, op))
+                yield _LayerSetting(output.name, output.dtype.name, _kind_of(subgraph, op))
 
 
 def _kind_of(subgraph: Subgraph, op: Operator) -> str | None:

@@ -23,7 +23,7 @@ class Bins(NamedTuple):
     counts: Array
 
 
-class Grid(NamedTuple):
+class Levels(NamedTuple):
     """The real values that a quantized tensor can hold."""
 
     low: float
@@ -87,7 +87,7 @@ def _count(values: Array, low: float, high: float, count: int) -> Array:
     return np.bincount(finite.astype(np.intp).clip(0, count - 1), minlength=count)
 
 
-def grid_of(data: TensorData, symmetric: bool = False) -> Grid | None:
+def grid_of(data: TensorData, symmetric: bool = False) -> Levels | None:
     """The grid of an integer tensor with scales; of its coarsest channel or block, if several.
 
     Outside blocks, `symmetric` codes leave the lowest one unused.
@@ -107,13 +107,13 @@ def grid_of(data: TensorData, symmetric: bool = False) -> Grid | None:
     owner = {"tensor": "", "channel": " of the coarsest channel"}.get(
         q.granularity, " of the coarsest block"
     )
-    return Grid(low, high, levels, values, f"{levels:,} levels{owner}")
+    return Levels(low, high, levels, values, f"{levels:,} levels{owner}")
 
 
-def grid_from_values(data: TensorData) -> Grid | None:
+def grid_from_values(data: TensorData) -> Levels | None:
     """The grid of a tensor without integer codes, read off a sample if it has few values."""
     values = np.unique(sample(data, 1 << 16)[0].real())
     values = values[np.isfinite(values)].astype(np.float64)
     if not 0 < values.size <= _MOST_LEVELS:
         return None
-    return Grid(values[0], values[-1], values.size, values, f"{values.size} levels in use")
+    return Levels(values[0], values[-1], values.size, values, f"{values.size} levels in use")

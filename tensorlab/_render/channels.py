@@ -8,7 +8,7 @@ from tensorlab._core.dtypes import Array
 from tensorlab._render.subject import Reading
 
 
-class Channels(NamedTuple):
+class ChannelMarks(NamedTuple):
     """A mark per channel, or per run of `step` channels with the run's extremes."""
 
     step: int
@@ -20,7 +20,7 @@ class Channels(NamedTuple):
     """In dB; the worst of the run."""
 
 
-def channels(reading: Reading, axis: int, size: int, most: int) -> Channels:
+def channels(reading: Reading, axis: int, size: int, most: int) -> ChannelMarks:
     """Finite ranges along an axis of `size`, in at most `most` marks."""
     low, high = np.full(size, np.nan), np.full(size, np.nan)
     signal, noise = np.zeros(size), np.zeros(size)
@@ -41,7 +41,7 @@ def channels(reading: Reading, axis: int, size: int, most: int) -> Channels:
     with np.errstate(all="ignore"):
         sqnr = np.fmin.reduceat(10 * np.log10(signal / noise), starts)[kept]
     low, high = np.fmin.reduceat(low, starts)[kept], np.fmax.reduceat(high, starts)[kept]
-    return Channels(step, starts[kept], low, high, None if reading.other is None else sqnr)
+    return ChannelMarks(step, starts[kept], low, high, None if reading.other is None else sqnr)
 
 
 def _by_channel(values: Array, axis: int) -> Array:

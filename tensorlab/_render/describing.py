@@ -6,9 +6,9 @@ import numpy as np
 
 from tensorlab._core.data import TensorData
 from tensorlab._core.graph import Graph, Key
-from tensorlab._core.inference import dims_of, final_uses, role_of
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats.constants import fault_of, quantization_of
+from tensorlab._ops.inference import dims_of, final_uses, role_of
 from tensorlab._render.words import plural
 
 Description = dict[str, Any]

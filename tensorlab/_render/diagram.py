@@ -8,10 +8,10 @@ import numpy as np
 
 from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Graph, Key, Operator, Subgraph
-from tensorlab._core.inference import role_of
-from tensorlab._core.operators import rule_of
-from tensorlab._core.unpacking import unpacking_of
 from tensorlab._formats.constants import fault_of, load
+from tensorlab._ops.inference import role_of
+from tensorlab._ops.operators import rule_of
+from tensorlab._ops.unpacking import unpacking_of
 from tensorlab._render.layered import Link, place
 from tensorlab._render.words import format_shape
 
@@ -24,7 +24,7 @@ _MOST_CONSTANTS, _MOST_OUTPUTS, _MOST_VALUES = 6, 3, 5
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE", "CAST", "FAKE_QUANT")
 
 
-class Node(NamedTuple):
+class DiagramNode(NamedTuple):
     title: str
     """An operator's type, or `input` or `output`."""
     family: str
@@ -38,7 +38,7 @@ class Diagram:
     def __init__(self, graph: Graph, number: int) -> None:
         self.graph, self.number = graph, number
         self.subgraph = graph.subgraphs[number]
-        self.nodes: list[Node] = []
+        self.nodes: list[DiagramNode] = []
         self.links: list[Link] = []
         self.homes: dict[int, int] = {}
         """The node at which each tensor is shown."""
@@ -56,18 +56,18 @@ class Diagram:
 
         reads: list[tuple[int, int]] = []
         for index in filter(subgraph.has, subgraph.inputs):
-            self.nodes.append(Node("input", "interface", [index], []))
+            self.nodes.append(DiagramNode("input", "interface", [index], []))
         for at, op in enumerate(subgraph.operators):
             if at not in decoders:
                 operands = dict.fromkeys(filter(subgraph.has, op.inputs))
                 reads += [(index, len(self.nodes)) for index in operands if index not in behind]
                 constants = list(dict.fromkeys(behind[i] for i in operands if i in behind))
                 outputs = list(filter(subgraph.has, op.outputs))
-                self.nodes.append(Node(op.label, _family(op), outputs, constants, at))
+                self.nodes.append(DiagramNode(op.label, _family(op), outputs, constants, at))
         writers = {index: at for at, node in enumerate(self.nodes) for index in node.tensors}
         for index in filter(subgraph.has, subgraph.outputs):
             reads.append((index, len(self.nodes)))
-            self.nodes.append(Node("output", "interface", [index], []))
+            self.nodes.append(DiagramNode("output", "interface", [index], []))
 
         self.links = [Link(writers[index], at, index) for index, at in reads if index in writers]
         for at, node in reversed(list(enumerate(self.nodes))):
@@ -110,7 +110,7 @@ class Diagram:
     def errors(self, sqnr: Mapping[Key, float]) -> Array:
         """The SQNR of each node's result, or else of its largest weight; NaN where unmeasured."""
 
-        def first(node: Node) -> float:
+        def first(node: DiagramNode) -> float:
             keys = ((self.number, index) for index in (*node.tensors, *self._weights(node)))
             return next((sqnr[key] for key in keys if key in sqnr), np.nan)
 
@@ -127,11 +127,11 @@ class Diagram:
             if self.homes[index] == at
         ]
 
-    def _weights(self, node: Node) -> list[int]:
+    def _weights(self, node: DiagramNode) -> list[int]:
         found = [i for i in node.constants if role_of(self.graph, (self.number, i)) == "weight"]
         return sorted(found, key=lambda index: -self.subgraph.tensors[index].count)
 
-    def _fused_activation(self, node: Node) -> str | None:
+    def _fused_activation(self, node: DiagramNode) -> str | None:
         if node.operator is None:
             return None
         fused = self.subgraph.operators[node.operator].option("fused_activation_function", "NONE")
@@ -175,7 +175,7 @@ def _family(op: Operator) -> str:
     return "spatial" if rule.output_layout else "other"
 
 
-def _size(node: Node) -> tuple[float, float]:
+def _size(node: DiagramNode) -> tuple[float, float]:
     rows = min(len(node.constants), _MOST_CONSTANTS + 1)
     width = _PORT_WIDTH if node.operator is None else _WIDTH
     return width, TITLE_HEIGHT + (rows and rows * CONSTANT_HEIGHT + 6)

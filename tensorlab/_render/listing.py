@@ -13,8 +13,8 @@ from tensorlab._analysis.stats import stats_frame
 from tensorlab._core.dims import layout_name
 from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Graph, Key
-from tensorlab._core.inference import dims_of, role_of
 from tensorlab._formats import constants
+from tensorlab._ops.inference import dims_of, role_of
 from tensorlab._render.bins import sparkline
 
 MEASURES = ("min", "max", "mean", "std", "zeros", "nans", "infs")

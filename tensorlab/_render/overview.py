@@ -4,12 +4,12 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from tensorlab._core.graph import Graph, Key
-from tensorlab._core.inference import final_uses
+from tensorlab._ops.inference import final_uses
 
 _MOST_LAYERS = 240
 
 
-class Layer(NamedTuple):
+class LayerSize(NamedTuple):
     """The constants that an operator reads, named after the largest of them."""
 
     key: Key | None
@@ -20,7 +20,7 @@ class Layer(NamedTuple):
 
 
 class Bytes(NamedTuple):
-    layers: list[Layer]
+    layers: list[LayerSize]
     """Largest first. The smallest, if there are very many, are summed in one without a key."""
     by_type: list[tuple[str, int]]
     by_operator: list[tuple[str, int]]
@@ -50,14 +50,14 @@ def bytes_of(graph: Graph) -> Bytes:
         by_operator[found.operator] += found.nbytes
     if rest := layers[_MOST_LAYERS:]:
         total = sum(found.nbytes for found in rest)
-        layers[_MOST_LAYERS:] = [Layer(None, f"{len(rest):,} smaller layers", "", "", total)]
+        layers[_MOST_LAYERS:] = [LayerSize(None, f"{len(rest):,} smaller layers", "", "", total)]
     return Bytes(layers, by_type.most_common(), by_operator.most_common())
 
 
-def _layer(graph: Graph, keys: list[Key], operator: str) -> Layer:
+def _layer(graph: Graph, keys: list[Key], operator: str) -> LayerSize:
     main = max(keys, key=lambda key: graph.tensor(key).count)
     tensor, nbytes = graph.tensor(main), sum(graph.tensor(key).nbytes for key in keys)
-    return Layer(main, tensor.name, operator, tensor.dtype.name, nbytes)
+    return LayerSize(main, tensor.name, operator, tensor.dtype.name, nbytes)
 
 
 def _owners_of_scales(graph: Graph) -> dict[Key, Key]:

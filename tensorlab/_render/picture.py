@@ -10,7 +10,7 @@ import numpy as np
 from tensorlab._core.dims import layout_name
 from tensorlab._core.dtypes import Array
 from tensorlab._render.bins import Bins, histogram, step_of
-from tensorlab._render.subject import Subject
+from tensorlab._render.subject import Displayed
 from tensorlab._render.tiles import Viewport, color_limits, tile
 from tensorlab._render.words import format_shape
 
@@ -23,7 +23,7 @@ _RAMP = [(11, 47, 107), (37, 99, 201), (143, 186, 240), (247, 247, 245),
          (246, 182, 124), (217, 96, 15), (110, 36, 4)]  # fmt: skip
 
 
-def picture_png(subject: Subject) -> bytes:
+def picture_png(subject: Displayed) -> bytes:
     """A heatmap with a histogram to its right; of a sample, if the tensor is large."""
     data, reading = subject.data, subject.reading(exact=False)._replace(other=None)
     viewport = Viewport.default(data.shape, data.dims)
@@ -34,7 +34,7 @@ def picture_png(subject: Subject) -> bytes:
     return _png(np.hstack([_stretched(_shades(cells), _HEATMAP_WIDTH), gap, _bars(bins)]))
 
 
-def picture_html(subject: Subject, png: bytes) -> str:
+def picture_html(subject: Displayed, png: bytes) -> str:
     """The picture, with a caption that gives its scales."""
     data, summary = subject.data, subject.summary
     facts = f"{data.dtype} {format_shape(data.shape)} {layout_name(data.dims).strip('?')}"

@@ -21,7 +21,7 @@ Positions = tuple[Array, ...]
 _RUNS = 32
 
 
-class Piece(NamedTuple):
+class Patch(NamedTuple):
     positions: Positions
     layers: tuple[Array, ...]
     """The real values there, of each tensor that was asked for."""
@@ -45,9 +45,9 @@ def covering(shape: Sequence[int], region: Region) -> Iterator[Box]:
             yield box
 
 
-def piece_at(tensors: Sequence[TensorData], box: Box) -> Piece:
+def piece_at(tensors: Sequence[TensorData], box: Box) -> Patch:
     positions = tuple(np.arange(part.start, part.stop) for part in box)
-    return Piece(positions, tuple(tensor.real(box) for tensor in tensors))
+    return Patch(positions, tuple(tensor.real(box) for tensor in tensors))
 
 
 def sample(

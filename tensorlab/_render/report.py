@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from tensorlab._analysis.lint import lint
+from tensorlab._compute.progress import track
 from tensorlab._core.graph import Graph
-from tensorlab._core.inference import dims_of
 from tensorlab._formats.files import PathLike, atomic_write
-from tensorlab._kernels.progress import track
+from tensorlab._ops.inference import dims_of
 from tensorlab._render.diagram import Diagram
 from tensorlab._render.diagram_svg import diagram_svg
 from tensorlab._render.listing import Listing

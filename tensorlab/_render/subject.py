@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from tensorlab._compute.threads import stream
 from tensorlab._core.data import TensorData
-from tensorlab._kernels.threads import stream
 from tensorlab._render import pieces
-from tensorlab._render.pieces import Piece, Positions, Region
+from tensorlab._render.pieces import Patch, Positions, Region
 
 Trial = Callable[[TensorData], TensorData]
 """A quantization that is being tried out."""
@@ -35,16 +35,16 @@ class Reading(NamedTuple):
     def is_sample(self) -> bool:
         return self.positions is not None
 
-    def pieces(self, region: Region | None = None) -> Iterator[Piece]:
+    def pieces(self, region: Region | None = None) -> Iterator[Patch]:
         """Pieces that hold at least the region."""
         if self.positions is not None:
-            return iter([Piece(self.positions, tuple(tensor.real() for tensor in self.tensors))])
+            return iter([Patch(self.positions, tuple(tensor.real() for tensor in self.tensors))])
         shape = self.original.shape
         boxes = pieces.covering(shape, region or pieces.whole(shape))
         return stream(lambda box: pieces.piece_at(self.tensors, box), boxes)
 
 
-class Subject:
+class Displayed:
     """A tensor, alone, or beside a fixed `other`, or beside the result of a `trial`."""
 
     def __init__(

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from tensorlab._core.dtypes import Array
-from tensorlab._render.pieces import Piece, Region
+from tensorlab._render.pieces import Patch, Region
 from tensorlab._render.subject import Reading
 
 Span = tuple[int, int]
@@ -85,7 +85,7 @@ class Viewport:
                 flat, index[axis] = divmod(flat, self.shape[axis])
         return tuple(index)
 
-    def crop(self, piece: Piece) -> tuple[Array, Array, list[Array]]:
+    def crop(self, piece: Patch) -> tuple[Array, Array, list[Array]]:
         """The rows and columns of the window that a piece has, and its layers as matrices."""
         shown = (*self.row_axes, *self.column_axes)
         hidden = [axis for axis in range(len(self.shape)) if axis not in shown]
@@ -101,7 +101,7 @@ class Viewport:
     def _sizes(self, axes: Sequence[int]) -> list[int]:
         return [self.shape[axis] for axis in axes]
 
-    def _flat(self, piece: Piece, axes: Sequence[int]) -> Array:
+    def _flat(self, piece: Patch, axes: Sequence[int]) -> Array:
         def extend(flat: Array, axis: int) -> Array:
             return np.ravel(flat[:, None] * self.shape[axis] + piece.positions[axis])
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from tensorlab._core.errors import check_choice
 from tensorlab._core.graph import Graph
-from tensorlab._runtime.entry import Keep
+from tensorlab._ops.entry import Keep
 from tensorlab._runtime.session import KERNELS, Session
 
 MAX_SESSIONS = 6

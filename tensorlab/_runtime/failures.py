@@ -7,7 +7,7 @@ import numpy as np
 
 from tensorlab._core.errors import RunError
 from tensorlab._core.graph import Graph, Operator
-from tensorlab._core.operators import rule_of
+from tensorlab._ops.operators import rule_of
 
 _NODE = re.compile(r"Node number (\d+) \(.*?\) failed to (?:prepare|invoke)\.?")
 _MISSING = re.compile(r"builtin opcode '(\w+)' version '(\d+)'|unresolved custom op: ([^\s.]+)")

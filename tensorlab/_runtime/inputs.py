@@ -13,9 +13,9 @@ from tensorlab._core.dims import is_unnamed, layout_name
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError, TensorlabError, suggest
 from tensorlab._core.graph import Key
-from tensorlab._core.inference import dims_of
 from tensorlab._formats.datasets import Raw
-from tensorlab._runtime.entry import Entry
+from tensorlab._ops.entry import Entry
+from tensorlab._ops.inference import dims_of
 from tensorlab._runtime.support import grid_of, is_encoded
 
 

@@ -16,10 +16,10 @@ from tensorlab._core.schema import enum_values
 from tensorlab._formats.constants import fault_of, load
 from tensorlab._formats.packings import encode
 from tensorlab._formats.scales import block_tables, has_misplaced_axis
-from tensorlab._runtime.entry import check_ends
+from tensorlab._ops.entry import check_ends
+from tensorlab._passes.builder import Sketch
+from tensorlab._passes.decompositions import REWRITES, is_circle_only
 from tensorlab._runtime.failures import cannot_run
-from tensorlab._runtime.rewrites import REWRITES, is_circle_only
-from tensorlab._runtime.sketch import Sketch
 
 _UNUSED = Tensor("", FLOAT32, (0,))
 

@@ -10,16 +10,16 @@ from tensorlab._core.dims import unnamed
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import ArgumentError
 from tensorlab._core.graph import Graph, Key
-from tensorlab._core.inference import dims_of
 from tensorlab._core.keys import mention
 from tensorlab._core.quantization import dequantize, parameters_at
 from tensorlab._core.rearrange import permute
 from tensorlab._core.schemes import Scheme
 from tensorlab._core.storage import ArrayValues, Box
 from tensorlab._formats.constants import load
-from tensorlab._quantize.arithmetic import round_away
-from tensorlab._quantize.tensor import quantize
-from tensorlab._runtime.entry import Entry
+from tensorlab._numerics.arithmetic import round_away
+from tensorlab._numerics.tensor import quantize
+from tensorlab._ops.entry import Entry
+from tensorlab._ops.inference import dims_of
 from tensorlab._runtime.simulation import activation_grid, mx_axis
 from tensorlab._runtime.support import grid_of
 

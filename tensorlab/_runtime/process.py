@@ -24,7 +24,7 @@ import numpy as np
 
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import missing_extra
-from tensorlab._formats.shipping import scratch_errors, scratch_folder
+from tensorlab._formats.workers import scratch_errors, scratch_folder
 
 _SCRIPT = Path(__file__).with_name("worker.py")
 _PATIENCE = 0.1

@@ -11,7 +11,7 @@ from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError, TensorlabError
 from tensorlab._core.graph import Graph
 from tensorlab._formats.datasets import read_samples
-from tensorlab._runtime.entry import entry_of
+from tensorlab._ops.entry import entry_of
 from tensorlab._runtime.inputs import Inputs
 
 _FORMS = "an array or an iterable of samples, or the path of a data set"

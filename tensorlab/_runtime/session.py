@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from tensorlab._compute.threads import thread_count
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import RunError, UnsupportedError, check_choice, warn
 from tensorlab._core.graph import Graph, Key
 from tensorlab._formats.files import atomic_write
 from tensorlab._formats.flatbuffer.writer import write_model
-from tensorlab._formats.shipping import scratch_errors
-from tensorlab._kernels.threads import thread_count
+from tensorlab._formats.workers import scratch_errors
+from tensorlab._ops.entry import Keep, entry_of
 from tensorlab._runtime import failures, process
-from tensorlab._runtime.entry import Keep, entry_of
 from tensorlab._runtime.inputs import Inputs
 from tensorlab._runtime.lowering import giving, isolate, lower
 from tensorlab._runtime.ports import Port, known_value

@@ -10,11 +10,11 @@ from tensorlab._core.editing import with_input
 from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import Graph, Key, MXDetails, Operator, Subgraph
 from tensorlab._core.keys import mention
-from tensorlab._core.operators import rule_of
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats.constants import load
 from tensorlab._formats.packings import encode
-from tensorlab._runtime.sketch import Sketch
+from tensorlab._ops.operators import rule_of
+from tensorlab._passes.builder import Sketch
 from tensorlab._runtime.support import grid_of, is_encoded, is_small_float, reads_codes
 
 MX_BLOCK = 32

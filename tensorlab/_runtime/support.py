@@ -7,11 +7,11 @@ import numpy as np
 
 from tensorlab._core.errors import warn
 from tensorlab._core.graph import Graph, Key, Operator, Subgraph
-from tensorlab._core.operators import rule_of
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats.constants import quantization_of
-from tensorlab._quantize.encodings import DEQUANTIZED, can_be_decoded, is_grouped
-from tensorlab._runtime.rewrites import is_circle_only
+from tensorlab._ops.operators import rule_of
+from tensorlab._passes.decompositions import is_circle_only
+from tensorlab._targets.encodings import DEQUANTIZED, can_be_decoded, is_grouped
 
 
 class Obstacle(NamedTuple):

@@ -22,8 +22,8 @@ from tensorlab._core.graph import Graph, Key, Subgraph
 from tensorlab._core.keys import mention
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats.constants import params_of, store
-from tensorlab._quantize.rewiring import Rewiring
-from tensorlab._runtime.entry import entry_of
+from tensorlab._ops.entry import entry_of
+from tensorlab._passes.rewiring import Rewiring
 from tensorlab._runtime.lowering import isolate
 from tensorlab._runtime.session import Session, choose_kernels
 

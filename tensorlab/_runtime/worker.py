@@ -32,7 +32,7 @@ _PIPE_BYTES = 1 << 12
 """Larger results go through a file, which takes a third of the time."""
 
 
-class Program:
+class LoadedModel:
     """A model file, and an interpreter that is ready to run it."""
 
     def __init__(self, path: str, kernels: str, threads: int, single_use: bool) -> None:
@@ -116,12 +116,12 @@ class Host:
 
     def __init__(self, exchange: Path) -> None:
         self._exchange = exchange.open("r+b", buffering=0)
-        self._programs: dict[str, Program] = {}
+        self._programs: dict[str, LoadedModel] = {}
 
     def run(self, program: tuple[str, str, int, bool], feeds: list[Array] | None) -> list[Any]:
         path = program[0]
         if path not in self._programs:
-            self._programs[path] = Program(*program)
+            self._programs[path] = LoadedModel(*program)
         self._exchange.seek(0)
         return [self._hand_over(result) for result in self._programs[path].run(feeds)]
 

@@ -14,7 +14,7 @@ from tensorlab._core.data import TensorData
 from tensorlab._core.errors import ArgumentError
 from tensorlab._core.schemes import Scheme
 from tensorlab._render.describing import Description, describe_data
-from tensorlab._render.subject import Subject
+from tensorlab._render.subject import Displayed
 from tensorlab._widgets.events import Events, Message, NothingToShowError, Topic
 from tensorlab._widgets.jobs import Jobs
 from tensorlab._widgets.outputs import Output
@@ -46,7 +46,7 @@ class Focus(Events, ABC):
         self.mode: Mode = "Values"
         self.trial: Trial = SchemeTrial()
         self.dump_options = DumpOptions()
-        self._subject: Subject | None = None
+        self._subject: Displayed | None = None
         self._summaries: WeakKeyDictionary[TensorData, Mapping[Any, Any]] = WeakKeyDictionary()
 
     @abstractmethod
@@ -80,22 +80,22 @@ class Focus(Events, ABC):
         super().changed(*topics)
 
     @property
-    def subject(self) -> Subject:
+    def subject(self) -> Displayed:
         if self._subject is None:
             self._subject = self._new_subject()
         return self._subject
 
-    def _new_subject(self) -> Subject:
+    def _new_subject(self) -> Displayed:
         now, before, title = self.shown()
         if not now.dtype.is_numeric or not now.count:
             raise NothingToShowError(_without_numbers(now))
         if self.mode == "Quantize":  # always from the start, so that tries do not pile up
             source = before or now
             trial, titles = self.complete_trial().preview, (title, "Quantized")
-            return Subject(source, self.summary_of(source), trial=trial, titles=titles)
+            return Displayed(source, self.summary_of(source), trial=trial, titles=titles)
         if before is None or self.mode == "Dump":
-            return Subject(now, self.summary_of(now))
-        return Subject(before, self.summary_of(before), other=now, titles=(title, "Now"))
+            return Displayed(now, self.summary_of(now))
+        return Displayed(before, self.summary_of(before), other=now, titles=(title, "Now"))
 
     def complete_trial(self) -> Trial:
         """The trial, with bounds that were left open set to the tensor's range."""

@@ -9,7 +9,7 @@ from tensorlab._api.model import Model
 from tensorlab._arrays.convert import to_data
 from tensorlab._core.errors import ArgumentTypeError
 from tensorlab._core.keys import KeyLike, shortest_key
-from tensorlab._quantize.matching import in_order_of
+from tensorlab._numerics.alignment import in_order_of
 from tensorlab._render.words import format_shape, plural
 from tensorlab._widgets.controls.kit import Kit
 from tensorlab._widgets.controls.toolbars import top_bar
@@ -17,7 +17,7 @@ from tensorlab._widgets.focus import LoneTensor
 from tensorlab._widgets.panels import model_deck, tensor_deck
 from tensorlab._widgets.shell import Shell
 from tensorlab._widgets.state import State
-from tensorlab._widgets.views.status import Status
+from tensorlab._widgets.views.chrome.status import StatusView
 
 
 class Inspector(Shell[State]):
@@ -37,7 +37,7 @@ class Inspector(Shell[State]):
         super().__init__(State(model, data, reference))
 
     def _build(self, kit: Kit, state: State) -> list[Any]:
-        status = kit.own(Status(state))
+        status = kit.own(StatusView(state))
         return [top_bar(kit, state), *model_deck(kit, state), status, *tensor_deck(kit, state)]
 
     @property
@@ -105,7 +105,7 @@ class TensorViewer(Shell[LoneTensor]):
         super().__init__(LoneTensor(array, other))
 
     def _build(self, kit: Kit, state: LoneTensor) -> list[Any]:
-        return [*tensor_deck(kit, state), kit.own(Status(state))]
+        return [*tensor_deck(kit, state), kit.own(StatusView(state))]
 
     @property
     def tensor(self) -> xr.DataArray:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from tensorlab._compute.progress import watching
 from tensorlab._core.errors import ArgumentError, collecting_warnings
-from tensorlab._kernels.progress import watching
 from tensorlab._widgets.events import Events, Message, explain
 
 R = TypeVar("R")

@@ -10,30 +10,33 @@ from tensorlab._widgets.controls.quantizing import quantize_panel
 from tensorlab._widgets.controls.toolbars import table_bar
 from tensorlab._widgets.focus import Focus, Mode
 from tensorlab._widgets.state import State
-from tensorlab._widgets.views.activations import Activations
-from tensorlab._widgets.views.blame import Blame
-from tensorlab._widgets.views.channels import Channels
-from tensorlab._widgets.views.drift import Drift
-from tensorlab._widgets.views.frontier import Frontier
-from tensorlab._widgets.views.graph import GraphView
-from tensorlab._widgets.views.heading import Heading
-from tensorlab._widgets.views.heatmap import Heatmap
-from tensorlab._widgets.views.histogram import Histogram
-from tensorlab._widgets.views.overview import Overview
-from tensorlab._widgets.views.table import Table
-from tensorlab._widgets.views.text import Text
+from tensorlab._widgets.views.chrome.text import TextView
+from tensorlab._widgets.views.model.graph import GraphView
+from tensorlab._widgets.views.model.overview import OverviewView
+from tensorlab._widgets.views.model.table import TableView
+from tensorlab._widgets.views.quality.activations import ActivationsView
+from tensorlab._widgets.views.quality.blame import BlameView
+from tensorlab._widgets.views.quality.drift import DriftView
+from tensorlab._widgets.views.quality.frontier import FrontierView
+from tensorlab._widgets.views.tensor.channels import ChannelsView
+from tensorlab._widgets.views.tensor.heading import HeadingView
+from tensorlab._widgets.views.tensor.heatmap import HeatmapView
+from tensorlab._widgets.views.tensor.histogram import HistogramView
 
 _CODE_TITLE = "Python that repeats what you did here; also ui.code"
 
 MODEL_PANELS: dict[str, Callable[[Kit, State], list[Any]]] = {
-    "Overview": lambda kit, state: [Overview(state)],
-    "Tensors": lambda kit, state: [table_bar(kit, state), Table(state)],
+    "Overview": lambda kit, state: [OverviewView(state)],
+    "Tensors": lambda kit, state: [table_bar(kit, state), TableView(state)],
     "Graph": lambda kit, state: [GraphView(state)],
-    "Activations": lambda kit, state: [measuring.activations_bar(kit, state), Activations(state)],
-    "Compare": lambda kit, state: [measuring.compare_bar(kit, state), Drift(state)],
-    "Blame": lambda kit, state: [measuring.blame_bar(kit, state), Blame(state)],
-    "Plan": lambda kit, state: [measuring.plan_bar(kit, state), Frontier(state)],
-    "Code": lambda kit, state: [Text(state, state.history.code, ("code",), title=_CODE_TITLE)],
+    "Activations": lambda kit, state: [
+        measuring.activations_bar(kit, state),
+        ActivationsView(state),
+    ],
+    "Compare": lambda kit, state: [measuring.compare_bar(kit, state), DriftView(state)],
+    "Blame": lambda kit, state: [measuring.blame_bar(kit, state), BlameView(state)],
+    "Plan": lambda kit, state: [measuring.plan_bar(kit, state), FrontierView(state)],
+    "Code": lambda kit, state: [TextView(state, state.history.code, ("code",), title=_CODE_TITLE)],
 }
 """The upper deck: rows of controls, and last a view, which takes the remaining height."""
 
@@ -83,8 +86,8 @@ def tensor_deck(kit: Kit, state: Focus) -> list[Any]:
 
     pages = Pages(kit, {mode: builder(mode) for mode in TENSOR_PANELS})
     modes = kit.input("ToggleButtons", state.set_mode, "modes", options=get_args(Mode))
-    heading = kit.row([kit.own(Heading(state)), modes], "about", "ruled")
-    halves = [kit.own(Histogram(state)), kit.own(Channels(state))]
+    heading = kit.row([kit.own(HeadingView(state)), modes], "about", "ruled")
+    halves = [kit.own(HistogramView(state)), kit.own(ChannelsView(state))]
     charts = kit.make("HBox", "halves", children=halves)
     kit.follow(["mode"], show)
-    return [heading, pages.widget, kit.own(Heatmap(state)), charts]
+    return [heading, pages.widget, kit.own(HeatmapView(state)), charts]

@@ -10,9 +10,9 @@ from tensorlab._core.errors import ArgumentError
 from tensorlab._core.schemes import Scheme
 from tensorlab._render.words import format_bytes
 from tensorlab._widgets.events import Events
-from tensorlab._widgets.evidence import Evidence
 from tensorlab._widgets.history import Code, call
 from tensorlab._widgets.jobs import Jobs
+from tensorlab._widgets.measurements import Evidence
 
 _ANY_SIZE = 1 << 62  # a plan needs a goal, although its frontier does not depend on it
 

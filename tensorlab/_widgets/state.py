@@ -11,15 +11,15 @@ from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import KeyLike, resolve, shortest_key
 from tensorlab._formats import constants
 from tensorlab._formats.tables import export_table, table_suffix
-from tensorlab._quantize.weights import quantizable
+from tensorlab._passes.weights import quantizable
 from tensorlab._render.describing import Description, describe_tensor
 from tensorlab._render.listing import Filter, Listing
 from tensorlab._render.overview import interface_of
 from tensorlab._render.words import format_bytes, plural
 from tensorlab._widgets.events import Message, NothingToShowError
-from tensorlab._widgets.evidence import Evidence
 from tensorlab._widgets.focus import Focus, Shown
 from tensorlab._widgets.history import Code, History, Version, call
+from tensorlab._widgets.measurements import Evidence
 from tensorlab._widgets.outputs import Output
 from tensorlab._widgets.planning import Planning
 

@@ -6,8 +6,8 @@ import xarray as xr
 
 from tensorlab._core.data import TensorData
 from tensorlab._core.schemes import Scheme, choose_target
-from tensorlab._quantize import fake
-from tensorlab._quantize.tensor import quantize
+from tensorlab._numerics import fake
+from tensorlab._numerics.tensor import quantize
 from tensorlab._widgets.history import call
 
 Range = tuple[float, float]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import tensorlab as tl
-from tensorlab._formats.shipping import scratch_folder
-from tensorlab._kernels.progress import watching
+from tensorlab._compute.progress import watching
+from tensorlab._formats.workers import scratch_folder
 from tests.builders import Builder, cnn
 
 RNG = np.random.default_rng(0)

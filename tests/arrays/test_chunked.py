@@ -8,8 +8,8 @@ import pytest
 import xarray as xr
 
 import tensorlab as tl
+from tensorlab._compute import threads
 from tensorlab._core.storage import PIECE
-from tensorlab._kernels import threads
 
 SCHEMES = ["int8/channel", "uint8/tensor", "int4/block32/mse", "float16"]
 

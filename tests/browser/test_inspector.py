@@ -184,7 +184,7 @@ def test_the_panels_that_run_the_model(lab):
 
 
 def test_a_long_job_shows_progress_and_can_be_cancelled(lab):
-    app = lab.show("import time\nfrom tensorlab._kernels.progress import track\n"
+    app = lab.show("import time\nfrom tensorlab._compute.progress import track\n"
                    "ui = tl.sample().inspect(); ui")  # fmt: skip
     work = "lambda: [time.sleep(0.05) for _ in track(range(9000), 'Step')]"
     lab.execute(f"ui._state.jobs.start('A sweep', {work}, print)")

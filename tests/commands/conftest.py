@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tensorlab as tl
-from tensorlab._kernels.progress import watching
+from tensorlab._compute.progress import watching
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ import pandas as pd
 import pytest
 
 import tensorlab as tl
+from tensorlab._commands.catalog import SHELL_COMMANDS
 from tensorlab._commands.command import parse
 from tensorlab._commands.shell import main
-from tensorlab._commands.table import SHELL_COMMANDS
 from tensorlab._core.storage import MemoryBlob
 from tests import builders
 

@@ -12,7 +12,7 @@ import pytest
 import tensorlab as tl
 from tensorlab._core.graph import Metadata
 from tensorlab._core.storage import MemoryBlob
-from tensorlab._formats import shipping
+from tensorlab._formats import workers
 from tensorlab._formats.constants import load
 from tensorlab._formats.flatbuffer import writer
 from tests.builders import Builder, cnn
@@ -126,10 +126,10 @@ def test_models_pickle_without_their_weights(path):
 def test_a_model_without_a_file_ships_as_a_path():
     b = Builder()
     graph = b.graph(b.weight("w", 300, 300))
-    with shipping.ship(graph) as parcel:
+    with workers.ship(graph) as parcel:
         assert len(pickle.dumps(parcel)) < 600
         assert parcel.path.stat().st_size < 5000
-        elsewhere = shipping._fetch(parcel)
+        elsewhere = workers._fetch(parcel)
         np.testing.assert_array_equal(load(elsewhere, (0, 0)).real(), load(graph, (0, 0)).real())
     assert not parcel.path.parent.exists()
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tensorlab._core.data import TensorData
 from tensorlab._render import pieces
 from tensorlab._render.channels import channels
-from tensorlab._render.subject import DRAFT_SIZE, Reading, Subject
+from tensorlab._render.subject import DRAFT_SIZE, Displayed, Reading
 from tensorlab._render.tiles import Viewport, color_limits, peak, tile
 
 
@@ -111,7 +111,7 @@ def test_a_sample_is_small_and_knows_where_it_came_from(shape):
 
 
 def test_only_large_tensors_get_drafts_and_a_close_look_is_exact_again():
-    small, large = (Subject(TensorData.of(noise(rows, 512)), {}) for rows in (64, 2048))
+    small, large = (Displayed(TensorData.of(noise(rows, 512)), {}) for rows in (64, 2048))
     assert not small.reading(exact=False).is_sample
     assert large.reading(exact=False).original.count <= DRAFT_SIZE
     assert not large.reading(exact=True).is_sample

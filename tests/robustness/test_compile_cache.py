@@ -24,7 +24,7 @@ with obeying_permissions():
 """
 
 LOOP = """
-from tensorlab._kernels.compiled import kernel
+from tensorlab._compute.compiled import kernel
 
 @kernel()
 def double(x):

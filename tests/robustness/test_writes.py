@@ -12,7 +12,7 @@ import pytest
 
 import tensorlab as tl
 from tensorlab._commands.actions import report, save_text
-from tensorlab._formats import shipping
+from tensorlab._formats import workers
 from tensorlab._formats.dumps import FORMATS
 from tensorlab._formats.tables import WRITERS, export_table
 from tensorlab._runtime import process
@@ -119,7 +119,7 @@ def test_files_that_belong_together_are_never_mixed(write, step, tmp_path):
 
 
 def ship(model):
-    with shipping.ship(model._graph):
+    with workers.ship(model._graph):
         pass
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tensorlab as tl
-from tensorlab._kernels.progress import track
+from tensorlab._compute.progress import track
 from tensorlab._widgets.events import Events
 from tensorlab._widgets.jobs import Jobs
 

@@ -161,8 +161,8 @@ def test_inspectors_are_independent_and_closing_one_frees_its_model(drive):
 
 
 def test_the_modules_of_a_view_do_not_define_a_name_twice():
-    for path in FOLDER.glob("*.js"):
-        text = bundle(path.stem)
+    for path in set(FOLDER.glob("*/*.js")) - set(FOLDER.glob("shared/*")):
+        text = bundle(f"{path.parent.name}/{path.stem}")
         names = re.findall(
             r"^(?:export )?(?:async )?(?:function|const|let|class) (\w+)", text, re.M
         )

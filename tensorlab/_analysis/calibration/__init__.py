@@ -8,13 +8,13 @@ import pandas as pd
 
 from tensorlab._analysis.calibration.methods import estimator_for
 from tensorlab._analysis.calibration.observing import Watch, observe_all
-from tensorlab._analysis.calibration.table import range_frame
+from tensorlab._analysis.calibration.ranges import range_frame
 from tensorlab._core.dtypes import FLOAT32, Array, Target
 from tensorlab._core.errors import ArgumentError, UnsupportedError, warn
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import mention
-from tensorlab._quantize.integer.restoring import compressed_constants
-from tensorlab._runtime.entry import entry_of
+from tensorlab._ops.entry import entry_of
+from tensorlab._passes.integer.restoring import compressed_constants
 
 DEFAULT_METHOD: dict[Target, str] = {"one": "percentile", "litert": "minmax"}
 

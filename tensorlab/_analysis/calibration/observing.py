@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlab._analysis.calibration.histogram import Histogram
+from tensorlab._compute.progress import run_tasks, track
 from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Graph, Key
-from tensorlab._formats.shipping import Parcel, ship
-from tensorlab._kernels.progress import run_tasks, track
-from tensorlab._quantize.fitting import MASK
+from tensorlab._formats.workers import Parcel, ship
+from tensorlab._numerics.fitting import MASK
 from tensorlab._runtime.samples import Sample, batches, sample_count, samples
 from tensorlab._runtime.session import Session
 

@@ -14,8 +14,8 @@ import pandas as pd
 from tensorlab._analysis.compare.feeding import sample_stream
 from tensorlab._analysis.compare.lineup import Lineup
 from tensorlab._analysis.compare.measuring import measure_all
+from tensorlab._analysis.compare.result import result_frame
 from tensorlab._analysis.compare.running import Side
-from tensorlab._analysis.compare.table import result_frame
 from tensorlab._analysis.compare.visq import METRICS, visq_text
 from tensorlab._core.errors import ArgumentError, check_choice
 from tensorlab._formats.files import PathLike, atomic_write

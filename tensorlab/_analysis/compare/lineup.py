@@ -6,16 +6,16 @@ from functools import cached_property
 
 from tensorlab._analysis.compare.dumps import Dump, Listing, match_in_order, match_listings
 from tensorlab._analysis.compare.matching import Matching, Pair, match_graphs
-from tensorlab._analysis.compare.running import Job, Side
+from tensorlab._analysis.compare.running import Comparison, Side
 from tensorlab._core.errors import ArgumentError
 from tensorlab._core.graph import Graph, Key
-from tensorlab._core.inference import role_of
 from tensorlab._core.keys import mention
-from tensorlab._runtime.entry import Entry, entry_of
+from tensorlab._ops.entry import Entry, entry_of
+from tensorlab._ops.inference import role_of
 
 
 @dataclass(frozen=True)
-class View:
+class Participant:
     """One side of a comparison, and where a run enters it."""
 
     side: Side
@@ -63,22 +63,24 @@ class View:
 
 @dataclass(frozen=True)
 class Lineup:
-    a: View
-    b: View
+    a: Participant
+    b: Participant
     matching: Matching
 
     @classmethod
     def of(cls, a: Side, b: Side, signature: str | None) -> "Lineup":
         if not (isinstance(a, Graph) and isinstance(b, Graph)):
-            one, other = View(a, signature), View(b, signature)
+            one, other = Participant(a, signature), Participant(b, signature)
             return cls(one, other, Matching(_match_dump(one, other), {}, ({}, {})))
         matching = match_graphs(a, b)
         # Conversion may have dropped the signatures of either side.
         own = signature if a.signatures or not b.signatures else None
-        return cls(View(a, own), View(b, signature if b.signatures else None), matching)
+        return cls(
+            Participant(a, own), Participant(b, signature if b.signatures else None), matching
+        )
 
     @property
-    def lead(self) -> View:
+    def lead(self) -> Participant:
         """The side whose graph says what each tensor is."""
         return (
             self.b if isinstance(self.a.side, Dump) and isinstance(self.b.side, Graph) else self.a
@@ -101,10 +103,10 @@ class Lineup:
         pairs = [p for p in self.matching.pairs if p.a in self.a.steps and p.b in self.b.steps]
         return sorted(pairs, key=lambda pair: self.lead.steps[self.lead_key(pair)])
 
-    def job(self, kernels: str | None) -> Job:
+    def job(self, kernels: str | None) -> Comparison:
         outputs = frozenset(self.lead.entry.outputs if self.lead.entry else ())
         signatures = (self.a.signature, self.b.signature)
-        return Job(self.computed, outputs, self._feeds(), signatures, kernels)
+        return Comparison(self.computed, outputs, self._feeds(), signatures, kernels)
 
     def _feeds(self) -> list[int]:
         one, other = self.a.entry, self.b.entry
@@ -120,7 +122,7 @@ class Lineup:
         return [one.inputs.index(self.matching.inputs[key]) for key in other.inputs]
 
 
-def _match_dump(a: View, b: View) -> list[Pair]:
+def _match_dump(a: Participant, b: Participant) -> list[Pair]:
     """By name; and the rest in order, if the runs have the same sizes and no name contradicts."""
     named = match_listings(*(view.listing([*view.steps, *view.constants]) for view in (a, b)))
     whole = match_in_order(a.listing(a.steps), b.listing(b.steps))

@@ -8,7 +8,7 @@ from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.storage import ArrayValues
-from tensorlab._quantize.integer.masks import HUGE, PASS_MASK
+from tensorlab._passes.integer.masks import HUGE, PASS_MASK
 
 
 def softmax_inputs(graph: Graph) -> frozenset[Key]:

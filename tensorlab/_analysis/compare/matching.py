@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from tensorlab._analysis.compare.pairing import Half, Pairing, alike
-from tensorlab._analysis.compare.skeleton import ACTIVATIONS, Layer, Skeleton, outline
+from tensorlab._analysis.compare.skeleton import ACTIVATIONS, Skeleton, Vertex, outline
 from tensorlab._core.graph import Graph, Key
 
 _AGREEING_NAMES = 0.75
@@ -64,7 +64,7 @@ def _solve(a: Skeleton, b: Skeleton) -> Pairing:
 def _by_fingerprint(pairing: Pairing) -> None:
     """Layers that alone have their past and their future."""
 
-    def fingerprints(side: Skeleton) -> Iterator[tuple[Hashable, Layer]]:
+    def fingerprints(side: Skeleton) -> Iterator[tuple[Hashable, Vertex]]:
         for layer in side.layers:
             if layer.op.type not in ACTIVATIONS:
                 yield (

@@ -11,14 +11,14 @@ from tensorlab._analysis.compare.dumps import Dump, comparable
 from tensorlab._analysis.compare.lineup import Lineup
 from tensorlab._analysis.compare.matching import Pair
 from tensorlab._analysis.compare.metrics import Tally, measure
-from tensorlab._analysis.compare.running import Job, Outcome, Runner, Side
+from tensorlab._analysis.compare.running import Comparison, Outcome, Runner, Side
+from tensorlab._compute.progress import run_tasks, track
 from tensorlab._core.data import TensorData
 from tensorlab._core.errors import FormatError, warn
 from tensorlab._core.graph import Key
-from tensorlab._core.inference import role_of
 from tensorlab._formats.constants import load
-from tensorlab._formats.shipping import Parcel, ship
-from tensorlab._kernels.progress import run_tasks, track
+from tensorlab._formats.workers import Parcel, ship
+from tensorlab._ops.inference import role_of
 from tensorlab._runtime.samples import Sample, batches
 
 Sides = tuple[Side, Side]
@@ -62,7 +62,7 @@ def measure_all(
     return tallies
 
 
-def _run_shipped(parcels: Parcels, job: Job, batch: list[Sample]) -> Outcome:
+def _run_shipped(parcels: Parcels, job: Comparison, batch: list[Sample]) -> Outcome:
     with Runner((parcels[0].open(), parcels[1].open()), job) as runner:
         return reduce(add, map(runner.measure, batch))
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorlab._compute.threads import stream
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.quantization import parameters_at
 from tensorlab._core.storage import Box, boxes
-from tensorlab._kernels.threads import stream
-from tensorlab._quantize.error import ErrorSums, error_sums
+from tensorlab._numerics.error import ErrorSums, error_sums
 
 _RANGE_FLOOR = 1e-6  # visq's, so that a flat tensor divides by something
 

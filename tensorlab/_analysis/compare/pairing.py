@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import TypeVar
 
-from tensorlab._analysis.compare.skeleton import Layer, Skeleton, outline
+from tensorlab._analysis.compare.skeleton import Skeleton, Vertex, outline
 from tensorlab._core.graph import Subgraph, Tensor
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Half:
     paired: set[int] = field(default_factory=set)
     fused: set[int] = field(default_factory=set)
     """Tensors in front of an activation function that the other side has built into its layer."""
-    layers: set[Layer] = field(default_factory=set)
+    layers: set[Vertex] = field(default_factory=set)
 
     @property
     def subgraph(self) -> Subgraph:
@@ -45,12 +45,12 @@ class Half:
     def is_free(self, index: int) -> bool:
         return index not in self.paired and index not in self.fused
 
-    def free_readers(self, index: int) -> Iterator[tuple[Hashable, Layer]]:
+    def free_readers(self, index: int) -> Iterator[tuple[Hashable, Vertex]]:
         for layer, position in self.skeleton.readers.get(index, ()):
             if layer not in self.layers:
                 yield (layer.label, layer.place(position)), layer
 
-    def results(self, layer: Layer, twin: Layer, other: "Half") -> tuple[int, ...]:
+    def results(self, layer: Vertex, twin: Vertex, other: "Half") -> tuple[int, ...]:
         """A layer's outputs; but its follower's, if the twin has that activation built in."""
         follower = self.skeleton.follower(layer)
         own, fused = (x.op.option("fused_activation_function", "NONE") for x in (layer, twin))
@@ -75,9 +75,9 @@ class Pairing:
         """The subgraphs that paired layers call."""
         self.evidence = "structure"
         """What new pairs are put down to."""
-        self._proposed: deque[tuple[Layer, Layer]] = deque()
+        self._proposed: deque[tuple[Vertex, Vertex]] = deque()
 
-    def propose(self, one: Layer | None, other: Layer | None) -> None:
+    def propose(self, one: Vertex | None, other: Vertex | None) -> None:
         if one and other and one.label == other.label:
             self._proposed.append((one, other))
 
@@ -116,7 +116,7 @@ class Pairing:
         if i not in a.skeleton.fixed:
             self._proposed.extend(alike(a.free_readers(i), b.free_readers(j)))
 
-    def _accept(self, one: Layer, other: Layer) -> None:
+    def _accept(self, one: Vertex, other: Vertex) -> None:
         self.a.layers.add(one)
         self.b.layers.add(other)
         results = self.a.results(one, other, self.b), self.b.results(other, one, self.a)

@@ -28,7 +28,7 @@ _ROUNDED_WEIGHTS = 0.05
 """The share of a tensor's peak by which a sound integer layer may differ from the float one."""
 
 
-class Job(NamedTuple):
+class Comparison(NamedTuple):
     """What to measure, small enough to send to a worker."""
 
     pairs: Sequence[Pair]
@@ -54,7 +54,7 @@ class Outcome:
 class Runner(ExitStack):
     """The sessions for a job. The first side that is a model leads: samples are made for it."""
 
-    def __init__(self, sides: tuple[Side, Side], job: Job) -> None:
+    def __init__(self, sides: tuple[Side, Side], job: Comparison) -> None:
         super().__init__()
         self._sides, self._job = sides, job
         self._lead = 0 if isinstance(sides[0], Graph) else 1

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tensorlab._core.graph import ABSENT, Operator, Subgraph, Tensor
-from tensorlab._core.operators import rule_of
-from tensorlab._core.unpacking import DECODERS, unpacked_constants, unpacking_steps
+from tensorlab._ops.operators import rule_of
+from tensorlab._ops.unpacking import DECODERS, unpacked_constants, unpacking_steps
 
 ACTIVATIONS = frozenset({"RELU", "RELU6", "RELU_N1_TO_1", "TANH"})
 """Operators that another version of the model may have fused into the layer before."""
@@ -20,7 +20,7 @@ _INSERTED_STEPS = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class Vertex:
     """An operator that computes something. Its inputs are the tensors behind any conversions."""
 
     op: Operator
@@ -54,7 +54,7 @@ class Skeleton:
         self._forms: dict[int, list[int]] = {}
         self.layers = self._find_layers()
         self.makers = {index: layer for layer in self.layers for index in layer.op.outputs}
-        self.readers: dict[int, list[tuple[Layer, int]]] = {}
+        self.readers: dict[int, list[tuple[Vertex, int]]] = {}
         for layer in self.layers:
             for position, index in enumerate(layer.op.inputs):
                 self.readers.setdefault(index, []).append((layer, position))
@@ -81,7 +81,7 @@ class Skeleton:
             found.append(sources.pop())
         return found
 
-    def follower(self, layer: Layer) -> Layer | None:
+    def follower(self, layer: Vertex) -> Vertex | None:
         """The activation function that alone reads a layer's output."""
         output = layer.op.outputs[0] if layer.op.outputs else ABSENT
         readers = self.readers.get(output, ())
@@ -125,7 +125,7 @@ class Skeleton:
                 found[index] = found.get(index, 0) + own
         return found
 
-    def _find_layers(self) -> list[Layer]:
+    def _find_layers(self) -> list[Vertex]:
         subgraph, layers = self.subgraph, []
         steps = self._note_unpacking()
         for at, op in enumerate(subgraph.operators):
@@ -173,7 +173,7 @@ class Skeleton:
         outputs = self.subgraph.operators[uses[0].operator].outputs
         return uses[0].operator if len(outputs) == 1 and self.subgraph.has(outputs[0]) else None
 
-    def _layer(self, op: Operator) -> Layer:
+    def _layer(self, op: Operator) -> Vertex:
         inner: tuple[int, ...] = ()
         if op.type == "EMBEDDING_LOOKUP" and len(op.inputs) == 2:
             op, inner = self._as_gather(op)
@@ -187,7 +187,7 @@ class Skeleton:
             if index in self.fixed and rule.operand(at).role == "weight"
         ]
         label = (op.label, *weights, *(outline(tensors[i]) for i in op.outputs))
-        return Layer(op, label, bool(weights), inner)
+        return Vertex(op, label, bool(weights), inner)
 
     def _as_gather(self, op: Operator) -> tuple[Operator, tuple[int, ...]]:
         """Quantizers turn a GATHER into a lookup, between two reshapes if the ids are not flat."""

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlab._analysis.compensation.hessians import Feed, Moments, feeds_of, tiles_of
+from tensorlab._compute.progress import run_tasks, track
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array, Target
 from tensorlab._core.errors import ArgumentError
@@ -21,12 +22,11 @@ from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import mention
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.constants import load
-from tensorlab._formats.shipping import Parcel, ship
-from tensorlab._kernels.progress import run_tasks, track
-from tensorlab._quantize.gptq import compensate, is_compensated, uncompensated
-from tensorlab._quantize.layers import Site
-from tensorlab._quantize.weights import runnable_scheme
-from tensorlab._runtime.entry import entry_of
+from tensorlab._formats.workers import Parcel, ship
+from tensorlab._numerics.gptq import compensate, is_compensated, uncompensated
+from tensorlab._ops.entry import entry_of
+from tensorlab._passes.layers import Site
+from tensorlab._passes.weights import runnable_scheme
 from tensorlab._runtime.session import Session
 
 MAX_PASS_BYTES = 256 << 20

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tensorlab._core.dtypes import FLOAT32, Array
-from tensorlab._quantize.gptq import Tile
-from tensorlab._quantize.layers import Site
+from tensorlab._numerics.gptq import HessianTile
+from tensorlab._passes.layers import Site
 
 MAX_COLUMNS = 3072
 """A wider weight is compensated in runs of columns, since a Hessian grows with their square."""
@@ -106,11 +106,11 @@ class Moments:
                     total += part.T @ part
 
 
-def tiles_of(feed: Feed, sums: list[Array], outputs: int) -> Iterator[Tile]:
+def tiles_of(feed: Feed, sums: list[Array], outputs: int) -> Iterator[HessianTile]:
     share = outputs // feed.groups
     for span, hessians in zip(feed.spans, sums, strict=True):
         for group, hessian in enumerate(hessians):
-            yield Tile(slice(group * share, (group + 1) * share), span, hessian)
+            yield HessianTile(slice(group * share, (group + 1) * share), span, hessian)
 
 
 def _rows(activation: Array, feed: Feed) -> Iterator[Array]:

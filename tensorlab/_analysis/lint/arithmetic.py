@@ -6,9 +6,9 @@ import numpy as np
 
 from tensorlab._analysis.lint.subject import Finding, Findings, Layer, Subject, among, is_positive
 from tensorlab._core.dtypes import Array
-from tensorlab._core.inference import role_of
-from tensorlab._core.operators import rule_of
 from tensorlab._core.quantization import Quantization
+from tensorlab._ops.inference import role_of
+from tensorlab._ops.operators import rule_of
 
 BIAS_TOLERANCE = 1e-5
 """Relative. Healthy models stay under 6e-8, the rounding of one float32 product."""

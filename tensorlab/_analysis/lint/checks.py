@@ -3,7 +3,14 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from tensorlab._analysis.lint import arithmetic, encodings, heuristics, promises, shapes, structure
+from tensorlab._analysis.lint import (
+    arithmetic,
+    encodings,
+    heuristics,
+    scale_constraints,
+    shapes,
+    structure,
+)
 from tensorlab._analysis.lint.subject import Findings, Subject
 
 Severity = Literal["error", "warning", "note"]
@@ -54,9 +61,9 @@ CHECKS = (
     Check("weight-range", "error", "warning", arithmetic.weights_at_minus_128),
     Check("weight-range-int16", "note", None, arithmetic.harmless_minus_128),
     # What operators promise
-    Check("same-parameters", "error", "error", promises.changed_parameters),
-    Check("fixed-output", "error", "error", promises.wrong_fixed_outputs),
-    Check("fixed-output-tflite", None, "warning", promises.tflite_fixed_outputs),
+    Check("same-parameters", "error", "error", scale_constraints.changed_parameters),
+    Check("fixed-output", "error", "error", scale_constraints.wrong_fixed_outputs),
+    Check("fixed-output-tflite", None, "warning", scale_constraints.tflite_fixed_outputs),
     # Biases and overflow
     Check("bias-scale", "error", "error", arithmetic.wrong_bias_scales),
     Check("bias-saturated", "error", "error", arithmetic.saturated_biases),

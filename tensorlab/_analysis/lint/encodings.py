@@ -5,8 +5,8 @@ from tensorlab._analysis.lint.subject import Finding, Findings, Subject
 from tensorlab._core.dtypes import TARGET_OF, DType
 from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import CustomDetails, Foreign, Operator, Tensor
-from tensorlab._core.operators import rule_of
 from tensorlab._formats.scales import has_misplaced_axis, read_quantization
+from tensorlab._ops.operators import rule_of
 
 _FORMAT_OF = {target: format for format, target in TARGET_OF.items()}
 _SAME_TYPES = frozenset(

@@ -7,8 +7,8 @@ import numpy as np
 from tensorlab._analysis.lint.subject import Finding, Findings, Subject, among
 from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Operator
-from tensorlab._core.inference import role_of
-from tensorlab._core.operators import rule_of
+from tensorlab._ops.inference import role_of
+from tensorlab._ops.operators import rule_of
 
 FEWEST_BRANCH_STEPS = 16
 FEWEST_CHANNEL_STEPS = 8

@@ -8,18 +8,18 @@ from itertools import chain
 
 import numpy as np
 
+from tensorlab._compute.progress import run_tasks
+from tensorlab._compute.threads import stream
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Graph, Key, Subgraph
-from tensorlab._core.inference import final_uses
-from tensorlab._core.operators import rule_of
 from tensorlab._core.quantization import parameters_at
 from tensorlab._core.storage import PIECE, Box, boxes
 from tensorlab._formats import constants
 from tensorlab._formats.scales import has_misplaced_axis
-from tensorlab._formats.shipping import Parcel, ship
-from tensorlab._kernels.progress import run_tasks
-from tensorlab._kernels.threads import stream
+from tensorlab._formats.workers import Parcel, ship
+from tensorlab._ops.inference import final_uses
+from tensorlab._ops.operators import rule_of
 
 _TASK_VALUES = 64 * PIECE
 

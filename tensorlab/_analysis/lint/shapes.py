@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from tensorlab._analysis.lint.structure import EXPORT_AGAIN
 from tensorlab._analysis.lint.subject import Finding, Findings, Subject
 from tensorlab._core.graph import Operator
-from tensorlab._core.operators import rule_of
 from tensorlab._formats import constants
 from tensorlab._formats.custom_options import decode_custom_options
+from tensorlab._ops.operators import rule_of
 
 Size = int | None
 """None is a dynamic size, which fits any other."""
@@ -27,7 +27,7 @@ class _Disagreement(Exception):
         self.reason = reason
 
 
-class _Call(NamedTuple):
+class _Operands(NamedTuple):
     s: Subject
     op: Operator
 
@@ -74,7 +74,7 @@ def _count(shape: Shape) -> Size:
     return None if None in shape else math.prod(size or 0 for size in shape)
 
 
-def _broadcast_pair(call: _Call, a: Shape, b: Shape, position: int) -> Shape:
+def _broadcast_pair(call: _Operands, a: Shape, b: Shape, position: int) -> Shape:
     pairs = list(zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
     call.require(
         all(1 in pair or _agree(*pair) for pair in pairs), position, "they do not broadcast"
@@ -82,20 +82,20 @@ def _broadcast_pair(call: _Call, a: Shape, b: Shape, position: int) -> Shape:
     return tuple(y if x == 1 or (x is None and y != 1) else x for x, y in pairs)
 
 
-def _elementwise(call: _Call) -> Shape:
+def _elementwise(call: _Operands) -> Shape:
     result = call.shape(0)
     for position in range(1, len(call.op.inputs)):
         result = _broadcast_pair(call, result, call.shape(position), position)
     return result
 
 
-def _check_bias(call: _Call, position: int, channels: Size) -> None:
+def _check_bias(call: _Operands, position: int, channels: Size) -> None:
     if call.op.input(position) >= 0 and call.s.tensors[call.op.inputs[position]].is_constant:
         count = _count(call.shape(position))
         call.require(_agree(count, channels), position, f"the bias should have {channels} values")
 
 
-def _slid(call: _Call, image: Shape, window: Shape) -> Shape:
+def _slid(call: _Operands, image: Shape, window: Shape) -> Shape:
     """The height and width after sliding a window over an NHWC image."""
     sizes: list[Size] = []
     for side, size, extent in zip("hw", image[1:3], window, strict=True):
@@ -114,14 +114,14 @@ def _divides(part: Size, whole: Size) -> bool:
     return part is None or whole is None or (part > 0 and whole % part == 0)
 
 
-def _conv(call: _Call) -> Shape:
+def _conv(call: _Operands) -> Shape:
     x, w = call.shape(0, 4), call.shape(1, 4)
     call.require(_divides(w[3], x[3]), 1, f"the filter reads {w[3]} channels of {x[3]}")
     _check_bias(call, 2, w[0])
     return (x[0], *_slid(call, x, w[1:3]), w[0])
 
 
-def _depthwise(call: _Call) -> Shape:
+def _depthwise(call: _Operands) -> Shape:
     x, w = call.shape(0, 4), call.shape(1, 4)
     fits = _agree(w[0], 1) and _divides(x[3], w[3])
     call.require(fits, 1, f"the filter should be (1, H, W, a multiple of {x[3]})")
@@ -129,20 +129,20 @@ def _depthwise(call: _Call) -> Shape:
     return (x[0], *_slid(call, x, w[1:3]), w[3])
 
 
-def _transposed_conv(call: _Call) -> Shape:
+def _transposed_conv(call: _Operands) -> Shape:
     x, w = call.shape(2, 4), call.shape(1, 4)
     call.require(_agree(w[3], x[3]), 1, f"the filter reads {w[3]} channels of {x[3]}")
     _check_bias(call, 3, w[0])
     return (x[0], None, None, w[0])
 
 
-def _pool(call: _Call) -> Shape:
+def _pool(call: _Operands) -> Shape:
     x = call.shape(0, 4)
     window = (call.op.option("filter_height"), call.op.option("filter_width"))
     return (x[0], *_slid(call, x, window), x[3])
 
 
-def _fully_connected(call: _Call) -> Shape:
+def _fully_connected(call: _Operands) -> Shape:
     outputs, width = call.shape(1, 2)
     _check_bias(call, 2, outputs)
     x = call.shape(0)
@@ -154,8 +154,8 @@ def _fully_connected(call: _Call) -> Shape:
     return (count // width if count is not None and width else None, outputs)
 
 
-def _matmul(*flags: str) -> Callable[[_Call], Shape]:
-    def rule(call: _Call) -> Shape:
+def _matmul(*flags: str) -> Callable[[_Operands], Shape]:
+    def rule(call: _Operands) -> Shape:
         raw = call.op.custom_options
         options = decode_custom_options(raw) if raw else call.op.options or {}
         sides = []
@@ -170,13 +170,13 @@ def _matmul(*flags: str) -> Callable[[_Call], Shape]:
     return rule
 
 
-def _axis(call: _Call, rank: int) -> int:
+def _axis(call: _Operands, rank: int) -> int:
     axis = int(call.op.option("axis", 0))
     call.require(-rank <= axis < rank, 0, f"there is no axis {axis}")
     return axis % rank
 
 
-def _concatenation(call: _Call) -> Shape:
+def _concatenation(call: _Operands) -> Shape:
     shapes = [call.shape(position) for position in range(len(call.op.inputs) or 1)]
     axis = _axis(call, len(shapes[0]) or 1)
     common = (*shapes[0][:axis], None, *shapes[0][axis + 1 :])
@@ -187,7 +187,7 @@ def _concatenation(call: _Call) -> Shape:
     return (*common[:axis], total, *common[axis + 1 :])
 
 
-def _pack(call: _Call) -> Shape:
+def _pack(call: _Operands) -> Shape:
     first = call.shape(0)
     for position in range(len(call.op.inputs)):
         call.require(_same(first, call.shape(position)), position, "all should have one shape")
@@ -195,14 +195,14 @@ def _pack(call: _Call) -> Shape:
     return (*first[:axis], len(call.op.inputs), *first[axis:])
 
 
-def _transpose(call: _Call) -> Shape:
+def _transpose(call: _Operands) -> Shape:
     x, order = call.shape(0), call.integers(1)
     axes = [axis + len(x) if axis < 0 else axis for axis in order]
     call.require(sorted(axes) == list(range(len(x))), 1, f"{order} is no order of {len(x)} axes")
     return tuple(x[axis] for axis in axes)
 
 
-def _reshape(call: _Call) -> Shape:
+def _reshape(call: _Operands) -> Shape:
     count = _count(call.shape(0))
     asked = call.integers(1) if call.op.input(1) >= 0 else call.op.option("new_shape")
     if not asked or 0 in asked:  # ONE reads 0 as "keep this size"
@@ -215,7 +215,7 @@ def _reshape(call: _Call) -> Shape:
     return tuple(rest if size == -1 else size for size in asked)
 
 
-def _pad(call: _Call) -> Shape:
+def _pad(call: _Operands) -> Shape:
     x, pads = call.shape(0), call.integers(1)
     call.require(len(pads) == 2 * len(x), 1, "each axis needs two paddings")
     return tuple(
@@ -223,7 +223,7 @@ def _pad(call: _Call) -> Shape:
     )
 
 
-_RULES: dict[str, Callable[[_Call], Shape] | None] = {
+_RULES: dict[str, Callable[[_Operands], Shape] | None] = {
     "CONV_2D": _conv,
     "DEPTHWISE_CONV_2D": _depthwise,
     "TRANSPOSE_CONV": _transposed_conv,
@@ -247,7 +247,7 @@ def _results(s: Subject) -> Iterator[tuple[int, Operator, Shape | _Disagreement]
         default = _elementwise if rule_of(op).flow == "broadcast" else None
         if rule := _RULES.get(op.label, default):
             try:
-                yield at, op, rule(_Call(s, op))
+                yield at, op, rule(_Operands(s, op))
             except _Disagreement as disagreement:
                 yield at, op, disagreement
             except _Unknown:

@@ -4,8 +4,8 @@ from collections import Counter
 
 from tensorlab._analysis.lint.subject import Finding, Findings, Subject
 from tensorlab._core.graph import ABSENT, Operator
-from tensorlab._core.operators import rule_of
 from tensorlab._formats.scales import block_tables
+from tensorlab._ops.operators import rule_of
 
 EXPORT_AGAIN = "Export the model again, or undo the edit that changed it."
 

@@ -10,9 +10,9 @@ import numpy as np
 from tensorlab._analysis.lint.measures import Measure
 from tensorlab._core.dtypes import Array, Target
 from tensorlab._core.graph import Graph, Key, Operator, Subgraph, Tensor
-from tensorlab._core.operators import rule_of
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats import constants
+from tensorlab._ops.operators import rule_of
 
 _LONGEST_NAME = 80
 

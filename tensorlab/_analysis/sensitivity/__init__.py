@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from tensorlab._analysis.calibration.table import read_ranges
+from tensorlab._analysis.calibration.ranges import read_ranges
 from tensorlab._analysis.compensation import Choice, compensate_weights, settle
 from tensorlab._analysis.sensitivity.metrics import Scale
 from tensorlab._analysis.sensitivity.study import Study
@@ -16,8 +16,8 @@ from tensorlab._core.errors import ArgumentError, UnsupportedError
 from tensorlab._core.graph import Key
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.schemes import Scheme
-from tensorlab._quantize.gptq import is_compensated
-from tensorlab._quantize.integer.targets import RULES_OF
+from tensorlab._numerics.gptq import is_compensated
+from tensorlab._passes.integer.targets import RULES_OF
 from tensorlab._runtime.session import Session
 from tensorlab._runtime.trials import Grid
 

@@ -22,9 +22,9 @@ from tensorlab._core.errors import (
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.schemes import Scheme, choose_target
 from tensorlab._formats.plans import ACTIVATIONS
-from tensorlab._quantize.integer.targets import RULES_OF
-from tensorlab._quantize.weights import quantizable, quantize_weights
-from tensorlab._runtime.entry import entry_of
+from tensorlab._ops.entry import entry_of
+from tensorlab._passes.integer.targets import RULES_OF
+from tensorlab._passes.weights import quantizable, quantize_weights
 from tensorlab._runtime.samples import samples
 
 _WEIGHT_SCHEMES: dict[Target, tuple[str, ...]] = {

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from tensorlab._analysis.compensation import Choice, Sample
 from tensorlab._analysis.sensitivity.metrics import Metric, Score
+from tensorlab._compute.progress import run_tasks, track
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Target
 from tensorlab._core.errors import collecting_warnings
 from tensorlab._core.graph import Graph, Key
 from tensorlab._formats.constants import load
-from tensorlab._formats.shipping import Parcel, ship
-from tensorlab._kernels.progress import run_tasks, track
-from tensorlab._quantize.gptq import uncompensated
-from tensorlab._quantize.layers import Site
-from tensorlab._quantize.tensor import quantize
+from tensorlab._formats.workers import Parcel, ship
+from tensorlab._numerics.gptq import uncompensated
+from tensorlab._numerics.tensor import quantize
+from tensorlab._passes.layers import Site
 from tensorlab._runtime.trials import Grid, Trials
 
 _LABEL = "Measuring tensors"

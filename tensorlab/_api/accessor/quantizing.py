@@ -13,10 +13,10 @@ from tensorlab._core.dtypes import Array, dtype_of
 from tensorlab._core.errors import ArgumentError, check_choice
 from tensorlab._core.layouts import axis_of
 from tensorlab._core.schemes import Scheme, choose_target
-from tensorlab._quantize import fake
-from tensorlab._quantize.error import error_frame
-from tensorlab._quantize.matching import along_dims, in_order_of
-from tensorlab._quantize.tensor import quantize
+from tensorlab._numerics import fake
+from tensorlab._numerics.alignment import along_dims, in_order_of
+from tensorlab._numerics.error import error_frame
+from tensorlab._numerics.tensor import quantize
 
 # Up to this many codes are kept, so that the values are read once; more are computed when read.
 _KEPT_CODES = 1 << 26

@@ -65,7 +65,7 @@ class Calibrating(ModelBase):
         >>> m.fold_batch_norms().operators["type"].tolist()
         ['FULLY_CONNECTED']
         """
-        from tensorlab._quantize.integer.folding import fold_batch_norms
+        from tensorlab._passes.integer.folding import fold_batch_norms
 
         graph, changes = fold_batch_norms(self._graph)
         if not changes:

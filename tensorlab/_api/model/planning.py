@@ -86,8 +86,8 @@ class Planning(ModelBase):
         >>> os.path.getsize("small.circle") <= 50_000
         True
         """
-        from tensorlab._analysis.plan import check_goal, make_plan
         from tensorlab._analysis.sensitivity.study import study_of
+        from tensorlab._optimize.plan import check_goal, make_plan
 
         goal = check_goal(max_bytes, min_sqnr)
         study = study_of(

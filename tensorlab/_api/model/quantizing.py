@@ -15,7 +15,7 @@ from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError, warn
 from tensorlab._core.graph import Change
 from tensorlab._core.schemes import Scheme, choose_target
-from tensorlab._quantize.overrides import Overrides
+from tensorlab._passes.overrides import Overrides
 
 
 class Quantizing(ModelBase):
@@ -52,9 +52,9 @@ class Quantizing(ModelBase):
         >>> m.changes.set_index("name").action["conv/weight"]
         'fell back'
         """
-        from tensorlab._analysis.compensation.models import asks_for_gptq, quantize_compensated
         from tensorlab._formats.qconfig import is_config
-        from tensorlab._quantize.weights import choose_schemes, quantize_weights
+        from tensorlab._optimize.compensated import asks_for_gptq, quantize_compensated
+        from tensorlab._passes.weights import choose_schemes, quantize_weights
 
         integer_only = {
             "ranges": ranges,
@@ -73,7 +73,7 @@ class Quantizing(ModelBase):
             _refuse_unused({} if is_integer else integer_only)
             return self._derive(*quantize_compensated(self._graph, scheme, activations, **options))
         if is_integer:
-            from tensorlab._analysis.integer_model import quantize_integer
+            from tensorlab._optimize.integer_model import quantize_integer
 
             return self._derive(*quantize_integer(self._graph, scheme, activations, **options))
         _refuse_unused(integer_only | {"data": data})
@@ -106,7 +106,7 @@ class Quantizing(ModelBase):
         >>> m2["hidden/weight"].dtype, m["hidden/weight"].dtype
         (dtype('int8'), dtype('float32'))
         """
-        from tensorlab._quantize.replacing import replace_constants
+        from tensorlab._passes.replacing import replace_constants
 
         if not isinstance(values, Mapping):
             raise ArgumentTypeError(

@@ -6,7 +6,7 @@ from typing import Self
 from tensorlab._api.model.base import ModelBase
 from tensorlab._api.trace import Trace
 from tensorlab._core.keys import KeyLike
-from tensorlab._runtime.entry import entry_of
+from tensorlab._ops.entry import entry_of
 
 
 class Running(ModelBase):
@@ -46,6 +46,6 @@ class Running(ModelBase):
         >>> batched.run(inputs).outputs[0].shape
         (360, 10)
         """
-        from tensorlab._runtime.batching import with_batch
+        from tensorlab._passes.batching import with_batch
 
         return self._derive(*with_batch(self._graph, size))

@@ -21,7 +21,7 @@ class Saving(ModelBase):
 
         >>> tl.sample().save("digits.tflite")
         """
-        from tensorlab._quantize.saving import fit_for
+        from tensorlab._passes.saving import fit_for
 
         graph = fit_for(self._graph, format := format_for(path))
         save_model(graph, path)

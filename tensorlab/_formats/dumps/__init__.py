@@ -1,12 +1,12 @@
 """Tensors as files for simulators and other tools, and back.
 
-Writing: `preparing` and `fitting` reshape a tensor to what a row of `table` can hold, and
-`collecting` does so for many. Reading: `scanning` finds the tensors in a file or a folder.
+`containers` has a module for each kind of file, and `catalog` a row. `write` and `read` serve them
+all. The other modules hold what the kinds share: descriptions, manifests, folders and payloads.
 """
 
-from tensorlab._formats.dumps.reading import Source, read_many, read_tensor
-from tensorlab._formats.dumps.table import FORMATS
-from tensorlab._formats.dumps.writing import (
+from tensorlab._formats.dumps.catalog import FORMATS
+from tensorlab._formats.dumps.read.reading import Source, read_many, read_tensor
+from tensorlab._formats.dumps.write.writing import (
     Destination,
     DumpReport,
     header_preview,

@@ -6,8 +6,8 @@ import numpy as np
 
 from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import ABSENT, Graph, Operator, Subgraph, Tensor
-from tensorlab._core.operators import rule_of
 from tensorlab._formats.dumps.description import Json
+from tensorlab._ops.operators import rule_of
 
 
 def q31(factors: Array) -> tuple[Array, Array]:

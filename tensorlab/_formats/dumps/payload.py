@@ -8,13 +8,13 @@ from typing import IO, Any
 
 import numpy as np
 
+from tensorlab._compute.threads import stream
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array, DType
 from tensorlab._core.errors import FormatError, TensorlabError
 from tensorlab._core.storage import Blob, Values, boxes
 from tensorlab._formats.constants import MAX_RANK
 from tensorlab._formats.packings import decode
-from tensorlab._kernels.threads import stream
 
 Stream = IO[bytes]
 

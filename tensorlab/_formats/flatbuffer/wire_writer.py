@@ -49,7 +49,7 @@ def raw(data: bytes | None) -> Vector | None:
     return None if data is None else Vector(data, len(data), 16)
 
 
-class _Plan(NamedTuple):
+class _Packing(NamedTuple):
     vtable: int
     packer: struct.Struct
     fields: list[tuple[int, int, bool]]
@@ -60,7 +60,7 @@ class _Plan(NamedTuple):
 class WireWriter:
     def __init__(self, root: Table, identifier: bytes) -> None:
         self.out = bytearray(4) + identifier
-        self._plans: dict[tuple[Layout, tuple[int, ...]], _Plan] = {}
+        self._plans: dict[tuple[Layout, tuple[int, ...]], _Packing] = {}
         self.point(0, self._put(root))
 
     def point(self, field: int, target: int) -> None:
@@ -109,7 +109,7 @@ class WireWriter:
                 self.point(position + offset, self._put(values[at]))
         return position
 
-    def _plan(self, layout: Layout, present: tuple[int, ...]) -> _Plan:
+    def _plan(self, layout: Layout, present: tuple[int, ...]) -> _Packing:
         codes = {at: "I" if (code := layout.fields[at].code) == REF else code for at in present}
         widest_first = sorted(present, key=lambda at: -struct.calcsize(codes[at]))
         offsets = [0] * max((layout.fields[at].slot + 1 for at in present), default=0)
@@ -122,5 +122,5 @@ class WireWriter:
         self.out += struct.pack(f"<{2 + len(offsets)}H", 4 + 2 * len(offsets), size, *offsets)
         packer = struct.Struct("<i" + "".join(codes[at] for at in widest_first))
         is_wide = any(struct.calcsize(code) == 8 for code in codes.values())
-        plan = self._plans[layout, present] = _Plan(vtable, packer, fields, is_wide)
+        plan = self._plans[layout, present] = _Packing(vtable, packer, fields, is_wide)
         return plan

@@ -4,6 +4,8 @@ import struct
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
+from tensorlab._compute.progress import track
+from tensorlab._compute.threads import stream as in_threads
 from tensorlab._core.dtypes import Array, Format
 from tensorlab._core.errors import ArgumentError
 from tensorlab._core.graph import Graph
@@ -15,8 +17,6 @@ from tensorlab._formats.flatbuffer.numbering import BufferNumbers
 from tensorlab._formats.flatbuffer.structure import model_table
 from tensorlab._formats.flatbuffer.wire_writer import Hole, Table, WireWriter
 from tensorlab._formats.metadata import follow_operators
-from tensorlab._kernels.progress import track
-from tensorlab._kernels.threads import stream as in_threads
 
 ALIGNMENT = 16
 MAX_FLATBUFFER_BYTES = (1 << 31) - 1

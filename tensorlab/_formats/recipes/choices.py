@@ -10,30 +10,30 @@ from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import ArgumentError
 from tensorlab._core.graph import Graph, Key, Operator, Role, Subgraph, Tensor
-from tensorlab._core.inference import final_uses, role_of
 from tensorlab._core.keys import mention
-from tensorlab._core.operators import rule_of
 from tensorlab._core.storage import boxes
 from tensorlab._formats.packings import as_stored_if_held
 from tensorlab._formats.recipes.stored import holding, stored_count, stored_values
+from tensorlab._ops.inference import final_uses, role_of
+from tensorlab._ops.operators import rule_of
 
 # Their constants are exponents, limits and thresholds, or must stay positive.
 _DECISIVE = """POW SQRT RSQRT LOG MAXIMUM MINIMUM FLOOR_DIV FLOOR_MOD SELECT SELECT_V2 IF WHERE
     EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL"""
 
 
-class Choice(NamedTuple):
+class FillerChoice(NamedTuple):
     generated: bool
     reason: str
     values: Array | None = None
     """Explicit stored values to use instead of the model's."""
 
 
-def default_choice(graph: Graph, key: Key) -> Choice:
+def default_choice(graph: Graph, key: Key) -> FillerChoice:
     role = role_of(graph, key)
     if reason := obstacle(graph.tensor(key)) or _reason_to_keep(graph, key, role):
-        return Choice(False, reason)
-    return Choice(
+        return FillerChoice(False, reason)
+    return FillerChoice(
         True, f"a {role}" if role in ("weight", "bias") else "an operand that looks learned"
     )
 
@@ -119,7 +119,7 @@ def checked_values(graph: Graph, key: Key, given: object) -> Array:
     raise ArgumentError(f"{subject} holds {dtype}: give {wanted}")
 
 
-def with_given_values(graph: Graph, choices: Mapping[Key, Choice]) -> Graph:
+def with_given_values(graph: Graph, choices: Mapping[Key, FillerChoice]) -> Graph:
     """The graph with the explicit values that the user chose."""
     tensors = {}
     for key, choice in choices.items():

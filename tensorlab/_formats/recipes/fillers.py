@@ -10,7 +10,7 @@ from tensorlab._core.dtypes import DTYPES, Array, DType
 from tensorlab._core.errors import suggest
 from tensorlab._core.storage import Values
 from tensorlab._formats.packings import as_stored
-from tensorlab._formats.recipes.messages import Batch, Expected, Message, string
+from tensorlab._formats.recipes.messages import Batch, Expected, ProtoMessage, string
 from tensorlab._formats.recipes.noise import Noise, value_range
 from tensorlab._formats.recipes.syntax import Token, as_bytes
 
@@ -64,11 +64,11 @@ def filler_tag(token: Token) -> str:
     return token.text
 
 
-def argument_count(filler: Message) -> int:
+def argument_count(filler: ProtoMessage) -> int:
     return sum(len(batch.texts) for batch in filler.batches("arg"))
 
 
-def read_values(filler: Message, dtype: DType, noise: Noise) -> Values:
+def read_values(filler: ProtoMessage, dtype: DType, noise: Noise) -> Values:
     """An endless run of values: the caller takes as many as the operand holds."""
     tag = filler.require("tag", filler_tag)
     if dtype.kind in ("mx", "opaque") or (dtype.kind == "ggml" and tag != "gaussian"):
@@ -83,14 +83,14 @@ def read_values(filler: Message, dtype: DType, noise: Noise) -> Values:
     return _Padded(given[:1], given[0])
 
 
-def read_hex(filler: Message) -> bytes:
+def read_hex(filler: ProtoMessage) -> bytes:
     try:
         return b"".join(bytes.fromhex("".join(batch.texts)) for batch in filler.batches("arg"))
     except ValueError:
         raise filler.error("expected pairs of hexadecimal digits in each arg", "arg") from None
 
 
-def _gaussian(filler: Message, dtype: DType, noise: Noise) -> Values:
+def _gaussian(filler: ProtoMessage, dtype: DType, noise: Noise) -> Values:
     if dtype.kind not in ("float", "int", "ggml"):
         raise filler.error(f'expected the tag "explicit" or "constant" for {dtype}', "tag")
     given = _arguments(filler, DTYPES["float64"])
@@ -99,7 +99,7 @@ def _gaussian(filler: Message, dtype: DType, noise: Noise) -> Values:
     return _Gaussian(noise, dtype, *given.tolist())
 
 
-def _arguments(filler: Message, dtype: DType) -> Array:
+def _arguments(filler: ProtoMessage, dtype: DType) -> Array:
     if dtype.kind == "complex":
         parts = _arguments(filler, DTYPES[f"float{dtype.bits // 2}"])
         return np.pad(parts, (0, parts.size % 2)).view(dtype.numpy)
@@ -109,7 +109,7 @@ def _arguments(filler: Message, dtype: DType) -> Array:
     return values
 
 
-def _batch(filler: Message, batch: Batch, dtype: DType) -> Array:
+def _batch(filler: ProtoMessage, batch: Batch, dtype: DType) -> Array:
     if dtype.kind == "string":
         return np.array([as_bytes(text) for text in batch.texts], object)
     if (values := _plain_numbers(batch.texts, dtype)) is not None:

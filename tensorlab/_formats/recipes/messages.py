@@ -9,7 +9,7 @@ import numpy as np
 from tensorlab._core.dtypes import DTYPES, DType, dtype_from_code, dtype_of
 from tensorlab._core.errors import FormatError, suggest, warn
 from tensorlab._core.schema import enum_values
-from tensorlab._formats.recipes.syntax import Node, Source, Token, as_bytes
+from tensorlab._formats.recipes.syntax import Block, Source, Token, as_bytes
 
 T = TypeVar("T")
 
@@ -103,10 +103,10 @@ class Batch(NamedTuple):
         return Token("string", self.texts[index], self.token.at + len('"'.join(before)))
 
 
-class Message:
+class ProtoMessage:
     """A node whose field names have been checked."""
 
-    def __init__(self, source: Source, node: Node, title: str, fields: Collection[str]) -> None:
+    def __init__(self, source: Source, node: Block, title: str, fields: Collection[str]) -> None:
         self.source, self.node, self.title = source, node, title
         for name, at in node.names_at.items():
             if name not in fields:
@@ -132,13 +132,13 @@ class Message:
             raise self.error(f"expected the field {name!r} in this {self.title}")
         return value
 
-    def children(self, name: str, fields: Collection[str]) -> Iterator["Message"]:
+    def children(self, name: str, fields: Collection[str]) -> Iterator["ProtoMessage"]:
         for value in self.node.values.get(name, ()):
             if isinstance(value, Token):
                 raise self.source.error(value.at, f"expected '{{' after {name}, found {value}")
-            yield Message(self.source, value, name, fields)
+            yield ProtoMessage(self.source, value, name, fields)
 
-    def child(self, name: str, fields: Collection[str]) -> "Message | None":
+    def child(self, name: str, fields: Collection[str]) -> "ProtoMessage | None":
         self._at_most_once(name)
         return next(self.children(name, fields), None)
 
@@ -152,8 +152,8 @@ class Message:
                 assert isinstance(value, Token)
                 yield Batch([value.text], value)
 
-    def convert(self, name: str, value: Token | Node, kind: Kind[T]) -> T:
-        if isinstance(value, Node):
+    def convert(self, name: str, value: Token | Block, kind: Kind[T]) -> T:
+        if isinstance(value, Block):
             raise self.source.error(value.at, f"expected a plain value for {name}, found '{{'")
         try:
             return kind(value)

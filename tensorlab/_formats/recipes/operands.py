@@ -22,7 +22,7 @@ from tensorlab._core.schema import enum_values
 from tensorlab._core.storage import Blob, MemoryBlob
 from tensorlab._formats.constants import MAX_RANK
 from tensorlab._formats.recipes import fillers, messages
-from tensorlab._formats.recipes.messages import Message, boolean, int32, string
+from tensorlab._formats.recipes.messages import ProtoMessage, boolean, int32, string
 from tensorlab._formats.recipes.noise import Noise
 from tensorlab._formats.recipes.stored import holding, stored_count
 from tensorlab._formats.recipes.vocabulary import INDEX_TYPES
@@ -51,7 +51,7 @@ class OperandReader:
         self._total = self._eager = 0
         self._buffers: dict[int, Blob | None] = {}
 
-    def read(self, message: Message, key: Key) -> Tensor:
+    def read(self, message: ProtoMessage, key: Key) -> Tensor:
         shape = _dims(message, "shape", _SIZE)
         if shape and len(shape) > MAX_RANK:
             raise message.error(f"{len(shape)} dims are beyond the limit of {MAX_RANK}", "shape")
@@ -80,7 +80,7 @@ class OperandReader:
             data = first
         return replace(tensor, data=data)
 
-    def _filled(self, tensor: Tensor, filler: Message, key: Key, make_sparse: bool) -> Tensor:
+    def _filled(self, tensor: Tensor, filler: ProtoMessage, key: Key, make_sparse: bool) -> Tensor:
         count = tensor.count if make_sparse else stored_count(tensor)
         if not tensor.count and not make_sparse:
             count = fillers.argument_count(filler)
@@ -99,7 +99,7 @@ class OperandReader:
             data = _with_unit_scales(data, filler)
         return holding(tensor, data)
 
-    def _spend(self, filler: Message, tensor: Tensor, count: int, *, eager: bool) -> None:
+    def _spend(self, filler: ProtoMessage, tensor: Tensor, count: int, *, eager: bool) -> None:
         self._total += count
         self._eager += count * eager
         for used, limit, scope in [
@@ -114,7 +114,7 @@ class OperandReader:
                 )
 
 
-def _with_unit_scales(data: TensorData, filler: Message) -> TensorData:
+def _with_unit_scales(data: TensorData, filler: ProtoMessage) -> TensorData:
     """GGML keeps its scales among the values, so a gaussian filler has to bring some."""
     if data.count % GGML_BLOCK:
         raise filler.error(f"expected a multiple of {GGML_BLOCK} values for {data.dtype}")
@@ -123,12 +123,12 @@ def _with_unit_scales(data: TensorData, filler: Message) -> TensorData:
     return replace(data, quantization=Quantization(scale, block_shape=[GGML_BLOCK], offset=offset))
 
 
-def _dims(parent: Message, name: str, kind: messages.Kind[int]) -> tuple[int, ...] | None:
+def _dims(parent: ProtoMessage, name: str, kind: messages.Kind[int]) -> tuple[int, ...] | None:
     message = parent.child(name, ("dim",))
     return tuple(message.all("dim", kind)) if message else None
 
 
-def _quantization(operand: Message) -> QuantParams | None:
+def _quantization(operand: ProtoMessage) -> QuantParams | None:
     details = _details(operand)
     quant = operand.child("quant", ("min", "max", "scale", "zero_point", "quantized_dimension"))
     if not quant:
@@ -146,7 +146,7 @@ def _quantization(operand: Message) -> QuantParams | None:
     )
 
 
-def _details(operand: Message) -> BlockDetails | MXDetails | None:
+def _details(operand: ProtoMessage) -> BlockDetails | MXDetails | None:
     if mx := operand.child("mx_quant", ("axis",)):
         return MXDetails(mx.get("axis", int32, 0))
     fields = ("scales", "zero_points", "block_size", "block_shape", "axes")
@@ -161,7 +161,7 @@ def _details(operand: Message) -> BlockDetails | MXDetails | None:
     )
 
 
-def _sparsity(operand: Message) -> Sparsity | None:
+def _sparsity(operand: ProtoMessage) -> Sparsity | None:
     message = operand.child("sparsity", ("traversal_order", "block_map", "dim_metadata"))
     if not message:
         return None
@@ -179,7 +179,7 @@ def _sparsity(operand: Message) -> Sparsity | None:
     return Sparsity(order or (), blocks or (), levels)
 
 
-def _index_vector(level: Message, name: str) -> Array | None:
+def _index_vector(level: ProtoMessage, name: str) -> Array | None:
     if not (message := level.child(name, ("dim", "type"))):
         return None
     if (type := message.get("type", _INDEX_TYPE)) not in INDEX_TYPES:

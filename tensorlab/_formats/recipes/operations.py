@@ -12,8 +12,8 @@ from tensorlab._core.graph import ABSENT, Operator
 from tensorlab._core.schema import OptionField, enum_values, option_fields, options_table_of
 from tensorlab._formats.recipes import messages, vocabulary
 from tensorlab._formats.recipes.custom import CUSTOM, encode_options
-from tensorlab._formats.recipes.messages import Expected, Kind, Message, int32, string
-from tensorlab._formats.recipes.syntax import Node, Token
+from tensorlab._formats.recipes.messages import Expected, Kind, ProtoMessage, int32, string
+from tensorlab._formats.recipes.syntax import Block, Token
 
 _FIELDS = (
     "type", "input", "output", "version", "custom_code", "extype",
@@ -45,7 +45,7 @@ def operand_index(indices: Mapping[str, int], *, optional: bool = False) -> Kind
     return convert
 
 
-def read_operation(message: Message, indices: Mapping[str, int]) -> Operator:
+def read_operation(message: ProtoMessage, indices: Mapping[str, int]) -> Operator:
     operand = operand_index(indices, optional=True)
     type, custom_code = _identity(message)
     table, options = (None, None) if type == "CUSTOM" else _builtin_options(message, type)
@@ -63,7 +63,7 @@ def read_operation(message: Message, indices: Mapping[str, int]) -> Operator:
     )
 
 
-def _identity(message: Message) -> tuple[str, str | None]:
+def _identity(message: ProtoMessage) -> tuple[str, str | None]:
     spelled = message.require("type", string)
     # Older recipes name a custom operator in `type`, with or without `extype`.
     only_custom = (
@@ -91,7 +91,7 @@ def _options_table(token: Token) -> str | None:
     return None if token.text == "NONE" else token.text
 
 
-def _builtin_options(message: Message, type: str) -> tuple[str | None, dict[str, Any] | None]:
+def _builtin_options(message: ProtoMessage, type: str) -> tuple[str | None, dict[str, Any] | None]:
     name = vocabulary.message_name(type)
     table = message.get("options_table", _options_table, vocabulary.default_table(type))
     described = table or options_table_of(type)
@@ -107,7 +107,7 @@ def _builtin_options(message: Message, type: str) -> tuple[str | None, dict[str,
     return table, options
 
 
-def _custom_options(message: Message, custom_code: str | None) -> bytes | None:
+def _custom_options(message: ProtoMessage, custom_code: str | None) -> bytes | None:
     given: bytes | None = message.get("custom_options", messages.binary)
     if custom_code is None:
         return given
@@ -120,7 +120,7 @@ def _custom_options(message: Message, custom_code: str | None) -> bytes | None:
 
 
 def _options(
-    operation: Message, name: str | None, table: str, fields: Sequence[OptionField]
+    operation: ProtoMessage, name: str | None, table: str, fields: Sequence[OptionField]
 ) -> dict[str, Any]:
     """Every field's value, from the operation's message called `name` or by default."""
     _warn_of_other_messages(operation, name)
@@ -139,11 +139,11 @@ def _options(
     return options
 
 
-def _warn_of_other_messages(operation: Message, own: str | None) -> None:
+def _warn_of_other_messages(operation: ProtoMessage, own: str | None) -> None:
     """ONE ignores another operator's message, and some of its recipes have one."""
     for name, values in operation.node.values.items():
         foreign = name != own and name in _message_names()
-        if foreign and any(not isinstance(value, Node) or value.values for value in values):
+        if foreign and any(not isinstance(value, Block) or value.values for value in values):
             reads = f"only {own}" if own else "no options"
             operation.warn(f"{name} is ignored, as this operation reads {reads}", name)
 

@@ -10,7 +10,7 @@ from tensorlab._core.errors import ArgumentTypeError, check_choice
 from tensorlab._core.graph import Graph, Signature, Subgraph
 from tensorlab._formats import files
 from tensorlab._formats.recipes import messages
-from tensorlab._formats.recipes.messages import Message, string
+from tensorlab._formats.recipes.messages import ProtoMessage, string
 from tensorlab._formats.recipes.noise import check_seed
 from tensorlab._formats.recipes.operands import OPERAND_FIELDS, OperandReader
 from tensorlab._formats.recipes.operations import operand_index, operation_fields, read_operation
@@ -30,7 +30,7 @@ def read_recipe(recipe: object, *, seed: int = 0, format: str | None = None) -> 
     """Build the graph that a recipe describes, given its text or its path."""
     operands = OperandReader(check_seed(seed))
     source = _source(recipe)
-    model = Message(source, parse(source), "a recipe", _MODEL_FIELDS)
+    model = ProtoMessage(source, parse(source), "a recipe", _MODEL_FIELDS)
     if not model.node.values:
         raise model.error("expected operands and operations, but the recipe is empty")
     model.get("extensions", _EXTENSIONS)
@@ -69,7 +69,7 @@ def _is_text(recipe: str) -> bool:
         return True
 
 
-def _operand_names(graph: Message) -> dict[str, int]:
+def _operand_names(graph: ProtoMessage) -> dict[str, int]:
     indices: dict[str, int] = {}
     for index, operand in enumerate(graph.children("operand", OPERAND_FIELDS)):
         if (name := operand.require("name", string)) in indices:
@@ -83,7 +83,7 @@ def default_graph_name(number: int) -> str:
 
 
 def _subgraph(
-    graph: Message, number: int, indices: Mapping[str, int], operands: OperandReader
+    graph: ProtoMessage, number: int, indices: Mapping[str, int], operands: OperandReader
 ) -> Subgraph:
     listed = enumerate(graph.children("operand", OPERAND_FIELDS))
     unnamed = "name" in graph.all("omit", string)
@@ -110,11 +110,11 @@ def _with_highest_versions(subgraphs: Sequence[Subgraph]) -> tuple[Subgraph, ...
     )
 
 
-def _signature(message: Message, names: Sequence[Mapping[str, int]]) -> Signature:
+def _signature(message: ProtoMessage, names: Sequence[Mapping[str, int]]) -> Signature:
     number = message.get("subgraph_index", messages.integer(0, len(names) - 1), 0)
     indices = names[number]
 
-    def entry(item: Message) -> tuple[str, int]:
+    def entry(item: ProtoMessage) -> tuple[str, int]:
         if "tensor_index" in item:
             index = item.require(
                 "tensor_index", messages.integer(0, max(indices.values(), default=-1))
@@ -130,7 +130,7 @@ def _signature(message: Message, names: Sequence[Mapping[str, int]]) -> Signatur
     return Signature(message.get("signature_key", string), number, inputs, outputs)
 
 
-def _format(model: Message, subgraphs: Sequence[Subgraph], asked: str | None) -> Format:
+def _format(model: ProtoMessage, subgraphs: Sequence[Subgraph], asked: str | None) -> Format:
     stated = model.get("format", messages.enum({"circle": 0, "tflite": 1}))
     only_tflite = any(t.dtype.circle is None for s in subgraphs for t in s.tensors)
     chosen = stated or ("tflite" if only_tflite else "circle") if asked is None else asked

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tensorlab._compute.progress import track
 from tensorlab._core.data import BoxValues, TensorData
 from tensorlab._core.dtypes import Array, DType
 from tensorlab._core.errors import warn
@@ -13,10 +14,9 @@ from tensorlab._core.quantization import Quantization, dequantize, parameters_at
 from tensorlab._core.storage import PIECE, Blob, Box, box_shape, box_span
 from tensorlab._formats import constants
 from tensorlab._formats.packings import as_stored
-from tensorlab._formats.recipes.choices import Choice, with_given_values, with_tensors
+from tensorlab._formats.recipes.choices import FillerChoice, with_given_values, with_tensors
 from tensorlab._formats.recipes.noise import Noise, value_range
-from tensorlab._formats.recipes.stored import Moments, holding, moments, stored_values
-from tensorlab._kernels.progress import track
+from tensorlab._formats.recipes.stored import ValueSummary, holding, moments, stored_values
 
 _OWN_STREAM = 1  # or a model from a recipe would be refilled with the values that it has
 _FITTING_ROUNDS = 32
@@ -26,7 +26,9 @@ _FITTING_SAMPLE = PIECE // 4
 Where = Box | list[Array]
 
 
-def refill(graph: Graph, choices: Mapping[Key, Choice], seed: int) -> tuple[Graph, list[Change]]:
+def refill(
+    graph: Graph, choices: Mapping[Key, FillerChoice], seed: int
+) -> tuple[Graph, list[Change]]:
     graph = with_given_values(graph, choices)
     tensors: dict[Key, Tensor] = {}
     shared: dict[tuple[Blob | None, DType, int], Blob | None] = {}
@@ -106,7 +108,7 @@ class _Draw:
 
     dtype: DType
     quantization: Quantization | None
-    wanted: Moments
+    wanted: ValueSummary
     shift: float
     gain: float
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorlab._compute.threads import stream
 from tensorlab._core.data import TensorData
 from tensorlab._core.dims import unnamed
 from tensorlab._core.errors import FormatError
@@ -15,7 +16,6 @@ from tensorlab._core.graph import Tensor
 from tensorlab._core.storage import Box, boxes
 from tensorlab._formats import packings, sparse
 from tensorlab._formats.sources import Slice
-from tensorlab._kernels.threads import stream
 
 
 def stored_count(tensor: Tensor) -> int:
@@ -54,7 +54,7 @@ def holding(tensor: Tensor, data: TensorData) -> Tensor:
     return replace(tensor, data=blob if is_sure else Slice(blob, 0, blob.nbytes))
 
 
-class Moments(NamedTuple):
+class ValueSummary(NamedTuple):
     """Of the finite real values."""
 
     size: int = 0
@@ -67,22 +67,22 @@ class Moments(NamedTuple):
     def spread(self) -> float:
         return math.sqrt(self.squares / self.size) if self.low < self.high else 0.0
 
-    def merged(self, other: "Moments") -> "Moments":
+    def merged(self, other: "ValueSummary") -> "ValueSummary":
         size, step = self.size + other.size, other.mean - self.mean
         share = other.size / max(size, 1)
         squares = self.squares + other.squares + step * step * self.size * share
         low, high = min(self.low, other.low), max(self.high, other.high)
-        return Moments(size, self.mean + step * share, squares, low, high)
+        return ValueSummary(size, self.mean + step * share, squares, low, high)
 
 
-def moments(data: TensorData) -> Moments:
-    def of_box(box: Box) -> Moments:
+def moments(data: TensorData) -> ValueSummary:
+    def of_box(box: Box) -> ValueSummary:
         real = data.real(box, np.float64).reshape(-1)
         real = real if (finite := np.isfinite(real)).all() else real[finite]
         if not real.size:
-            return Moments()
+            return ValueSummary()
         with np.errstate(over="ignore", invalid="ignore"):
             summary = real.mean(), real.var() * real.size, real.min(), real.max()
-        return Moments(real.size, *map(float, summary))
+        return ValueSummary(real.size, *map(float, summary))
 
-    return reduce(Moments.merged, stream(of_box, boxes(data.shape)), Moments())
+    return reduce(ValueSummary.merged, stream(of_box, boxes(data.shape)), ValueSummary())

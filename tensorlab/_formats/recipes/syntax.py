@@ -57,16 +57,16 @@ class Token(NamedTuple):
 
 
 @dataclass(slots=True)
-class Node:
+class Block:
     """What stands between a pair of braces."""
 
     at: int
-    values: dict[str, list["Token | Node"]] = field(default_factory=dict)
+    values: dict[str, list["Token | Block"]] = field(default_factory=dict)
     names_at: dict[str, int] = field(default_factory=dict)
 
 
-def parse(source: Source) -> Node:
-    return _Parser(source).fields(0, None, 0)
+def parse(source: Source) -> Block:
+    return _TextProtoParser(source).fields(0, None, 0)
 
 
 def quote(text: str) -> str:
@@ -100,7 +100,7 @@ def _unescaped(escape: re.Match[bytes]) -> bytes:
     return bytes([code]) if body[:1] in b"xX" else chr(code).encode()
 
 
-class _Parser:
+class _TextProtoParser:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.seek(0)
@@ -128,10 +128,10 @@ class _Parser:
             return self.source.error(self.token.at, "expected this string to end on its line")
         return self.source.error(self.token.at, f"expected {what}, found {self.token}")
 
-    def fields(self, at: int, closer: str | None, depth: int) -> Node:
+    def fields(self, at: int, closer: str | None, depth: int) -> Block:
         if depth > MAX_DEPTH:
             raise self.source.error(at, f"messages are nested beyond the limit of {MAX_DEPTH}")
-        node = Node(at)
+        node = Block(at)
         while not (self.accept(closer) if closer else self.token.kind == "end"):
             if self.token.kind != "word":
                 opened = self.source.text.count("\n", 0, at) + 1
@@ -142,7 +142,7 @@ class _Parser:
             values += self.field(depth)
         return node
 
-    def field(self, depth: int) -> list[Token | Node]:
+    def field(self, depth: int) -> list[Token | Block]:
         if run := _RUN.match(self.source.text, self.token.at):
             self.seek(run.end())
             return [Token("run", run[0], run.start())]
@@ -153,15 +153,15 @@ class _Parser:
         self.accept(",;")
         return values
 
-    def listed(self, depth: int) -> list[Token | Node]:
-        values: list[Token | Node] = []
+    def listed(self, depth: int) -> list[Token | Block]:
+        values: list[Token | Block] = []
         while not self.accept("]"):
             if values and not self.accept(","):
                 raise self.expected("',' or ']'")
             values.append(self.value(depth))
         return values
 
-    def value(self, depth: int) -> Token | Node:
+    def value(self, depth: int) -> Token | Block:
         first = self.token
         if self.accept("{<"):
             return self.fields(first.at, _CLOSERS[first.text], depth + 1)

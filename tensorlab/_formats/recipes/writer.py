@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from tensorlab._compute.progress import track
 from tensorlab._core.errors import UnsupportedError, warn
 from tensorlab._core.graph import Graph, Key, MXDetails, Signature, Subgraph
 from tensorlab._core.keys import mention
 from tensorlab._core.schema import enum_values
-from tensorlab._formats.recipes.choices import Choice, with_given_values
+from tensorlab._formats.recipes.choices import FillerChoice, with_given_values
 from tensorlab._formats.recipes.page import Page
 from tensorlab._formats.recipes.reader import default_graph_name, highest_versions
 from tensorlab._formats.recipes.stored import stored_count
@@ -16,12 +17,11 @@ from tensorlab._formats.recipes.vocabulary import EXTENSIONS_VERSION, SCHEMA_VER
 from tensorlab._formats.recipes.write_operands import write_operand
 from tensorlab._formats.recipes.write_operations import write_operation
 from tensorlab._formats.scales import unstorable_values
-from tensorlab._kernels.progress import track
 
 MAX_EXPLICIT_VALUES = 50_000_000
 
 
-def write_recipe(graph: Graph, choices: Mapping[Key, Choice]) -> str:
+def write_recipe(graph: Graph, choices: Mapping[Key, FillerChoice]) -> str:
     """The recipe's text. What it cannot say is in a warning, and in comments at its top."""
     if not graph.subgraphs:
         raise UnsupportedError(f"{graph.name} has no subgraph, and a recipe needs one")
@@ -54,7 +54,7 @@ def _check_storable(graph: Graph) -> None:
             )
 
 
-def _check_size(graph: Graph, choices: Mapping[Key, Choice]) -> None:
+def _check_size(graph: Graph, choices: Mapping[Key, FillerChoice]) -> None:
     kept = [graph.tensor(key) for key, choice in choices.items() if not choice.generated]
     count = sum(min(stored_count(tensor), 8 * tensor.nbytes) for tensor in kept)
     if count > MAX_EXPLICIT_VALUES:
@@ -88,7 +88,7 @@ def _unique_names(subgraph: Subgraph) -> list[str]:
     return names
 
 
-def _buffer_labels(graph: Graph, choices: Mapping[Key, Choice]) -> dict[Key, int]:
+def _buffer_labels(graph: Graph, choices: Mapping[Key, FillerChoice]) -> dict[Key, int]:
     """A number for each set of constants that share their bytes, such as tied weights."""
     groups = {
         key: (tensor.data, choices[key].generated and (tensor.dtype, tensor.count))
@@ -122,7 +122,7 @@ def _subgraph(
     graph: Graph,
     number: int,
     names: Sequence[str],
-    choices: Mapping[Key, Choice],
+    choices: Mapping[Key, FillerChoice],
     labels: Mapping[Key, int],
 ) -> None:
     subgraph = graph.subgraphs[number]

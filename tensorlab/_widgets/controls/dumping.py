@@ -6,13 +6,14 @@ from typing import Any
 from tensorlab._core.dims import is_unnamed, layout_name
 from tensorlab._core.errors import TensorlabError
 from tensorlab._formats.blocked import BLOCKED
-from tensorlab._formats.dumps import FORMATS, header_preview, raw
+from tensorlab._formats.dumps import FORMATS, header_preview
+from tensorlab._formats.dumps.containers import raw
 from tensorlab._formats.dumps.folders import safe_stem
 from tensorlab._widgets.controls.files import FileControls
 from tensorlab._widgets.controls.kit import Kit, set_options
 from tensorlab._widgets.events import NothingToShowError
 from tensorlab._widgets.focus import DumpOptions, Focus
-from tensorlab._widgets.views.text import Text
+from tensorlab._widgets.views.chrome.text import TextView
 
 _USUAL_LAYOUTS = ["NCHW", "NHWC", "CHW", "HWC", "NC", "CN", "NCDHW", "NDHWC", "NCW", "NWC",
                   "OIHW", "OHWI", "HWIO", "IHWO", "OI", "IO", "OIDHW", "DHWIO"]  # fmt: skip
@@ -33,7 +34,7 @@ class DumpControls:
             kit, state, "Dump", state.dump, "primary", companions=self._companions
         )
         self._files.widget.add_class("tl-push")
-        header = Text(
+        header = TextView(
             state, self._header, ("dump", "selection"), title="The header that will be written"
         )
         choices = kit.row(

@@ -9,7 +9,7 @@ from tensorlab._formats.files import as_path
 from tensorlab._widgets.controls.kit import Kit, show_if
 from tensorlab._widgets.events import Events, Message
 from tensorlab._widgets.outputs import Output
-from tensorlab._widgets.views.download import Download
+from tensorlab._widgets.views.chrome.download import DownloadView
 
 
 class FileControls:
@@ -28,7 +28,7 @@ class FileControls:
         self._write = write
         self._companions = companions
         self._suggested = ""
-        self._download = kit.own(Download(state))
+        self._download = kit.own(DownloadView(state))
         self.path = kit.input("Text", lambda _: self._ask(False), "path", placeholder="path")
         self._go = kit.button(
             verb, self._write_if_new, *classes, tooltip="Write on the kernel's machine"

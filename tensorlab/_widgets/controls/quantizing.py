@@ -6,7 +6,7 @@ from tensorlab._widgets.controls.kit import Kit, set_options, show_if
 from tensorlab._widgets.controls.scheme import SchemeControls
 from tensorlab._widgets.focus import Focus
 from tensorlab._widgets.state import State
-from tensorlab._widgets.views.score import Score
+from tensorlab._widgets.views.tensor.score import ScoreView
 
 _SCOPES = [("this tensor", "tensor"), ("filtered weights", "filtered"), ("all weights", "all")]
 _ACTIVATIONS = {"one": ["uint8", "int16"], "litert": ["dynamic", "int8", "int16"]}
@@ -18,7 +18,7 @@ def quantize_panel(kit: Kit, state: Focus) -> Any:
         actions = _model_actions(kit, state, restore)
     else:
         actions = [kit.button("Apply", state.apply, "primary"), restore]
-    outcome = kit.row([kit.own(Score(state)), kit.group(actions, "push")], "outcome")
+    outcome = kit.row([kit.own(ScoreView(state)), kit.group(actions, "push")], "outcome")
     return kit.column([SchemeControls(kit, state).widget, outcome], "ruled", "shaded")
 
 

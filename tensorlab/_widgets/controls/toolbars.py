@@ -7,7 +7,7 @@ from typing import Any
 from tensorlab._widgets.controls.files import FileControls
 from tensorlab._widgets.controls.kit import Kit, set_options
 from tensorlab._widgets.state import State
-from tensorlab._widgets.views.title import Title
+from tensorlab._widgets.views.chrome.title import TitleView
 
 
 def top_bar(kit: Kit, state: State) -> Any:
@@ -18,7 +18,7 @@ def top_bar(kit: Kit, state: State) -> Any:
     files = FileControls(kit, state, "Save", state.save)
     files.suggest(f"{PurePath(state.graph.name).stem}.edited.{state.graph.format}")
     kit.follow(["model"], show)
-    return kit.row([kit.own(Title(state)), kit.group([undo, redo]), files.widget], "top")
+    return kit.row([kit.own(TitleView(state)), kit.group([undo, redo]), files.widget], "top")
 
 
 def table_bar(kit: Kit, state: State) -> Any:

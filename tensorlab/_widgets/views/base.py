@@ -41,7 +41,7 @@ class View(AnyWidget, Generic[S]):
         self.width, self.height = 0, 0
         self._sizes: dict[str, tuple[int, int]] = {}
         self._outbox = _OUTBOXES.setdefault(state, _Outbox())
-        self.add_class(f"tl-holds-{self.module}")
+        self.add_class(f"tl-holds-{self.module.rpartition('/')[2]}")
         self.on_msg(self._receive)
         state.watch(self.topics, self.refresh)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 FOLDER = Path(__file__).parent
 
-_IMPORT = re.compile(r'^import \{[^}]*\} from "(\./[\w/]+\.js)";\n', re.MULTILINE)
+_IMPORT = re.compile(r'^import \{[^}]*\} from "(\.\.?/[\w/]+\.js)";\n', re.MULTILINE)
 
 
 @cache
@@ -25,7 +25,7 @@ def bundle(name: str) -> str:
     def include(path: Path) -> None:
         text = path.read_text("utf-8")
         for imported in _IMPORT.findall(text):
-            include(path.parent / imported)
+            include((path.parent / imported).resolve())
         texts.setdefault(path, _IMPORT.sub("", text))
 
     include(FOLDER / f"{name}.js")

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import tensorlab as tl
-from tensorlab._kernels.progress import watching
+from tensorlab._compute.progress import watching
 from tests import builders
 from tests.disguises import damaged
 

@@ -12,13 +12,13 @@ import pytest
 
 import tensorlab as tl
 from tensorlab._analysis.lint.checks import CHECKS
+from tensorlab._compute.progress import watching
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import DTYPES
 from tensorlab._core.editing import SubgraphEditor, with_input
 from tensorlab._core.graph import BlockDetails, CustomDetails, QuantParams, Signature
 from tensorlab._core.storage import MemoryBlob
 from tensorlab._formats.packings import encode
-from tensorlab._kernels.progress import watching
 from tests.builders import Builder, cnn
 
 WINDOW = {"stride_w": 1, "stride_h": 1}

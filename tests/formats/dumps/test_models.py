@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 import tensorlab as tl
+from tensorlab._compute.progress import watching
 from tensorlab._core.graph import QuantParams
 from tensorlab._core.storage import MemoryBlob
 from tensorlab._formats import constants
 from tensorlab._formats.dumps import read_many
 from tensorlab._formats.dumps.multipliers import q31
-from tensorlab._kernels.progress import watching
 from tests import corpus
 from tests.builders import Builder, cnn
 

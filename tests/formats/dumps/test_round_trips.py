@@ -127,7 +127,7 @@ class Ones(BoxValues):
 def test_large_tensors_are_never_whole_in_memory(suffix, tmp_path, monkeypatch):
     import h5py  # noqa: F401  (its import is not the dump's memory)
 
-    monkeypatch.setattr("tensorlab._kernels.threads.thread_count", lambda: 1)
+    monkeypatch.setattr("tensorlab._compute.threads.thread_count", lambda: 1)
     shape = (3000, 3000)
     data = TensorData("ones", FLOAT32, shape, ("O", "I"), Ones(shape, FLOAT32))
     tracemalloc.start()

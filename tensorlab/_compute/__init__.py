@@ -1,0 +1,1 @@
+"""Compiled loops, the threads that stream work through them, and progress."""

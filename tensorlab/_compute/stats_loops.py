@@ -1,0 +1,98 @@
+"""Fused loops that read each value once and add it to a running summary.
+
+A summary is a float64 row with the fields of `summaries.FIELDS`, and starts as zeros. It keeps the
+mean and the squared deviations from it, never raw squares, so that merging loses no digits.
+"""
+
+import numpy as np
+
+from tensorlab._compute.compiled import inline, kernel
+from tensorlab._core.dtypes import Array
+
+_FINITE, _MIN, _MAX, _MEAN, _SPREAD, _ZEROS, _NANS, _INFS = range(8)
+
+
+@inline
+def _add(total: Array, count: float, low: float, high: float, mean: float, spread: float) -> None:
+    """Chan's formula for joining two sets of values."""
+    before = total[_FINITE]
+    if before:
+        share, gap = count / (before + count), mean - total[_MEAN]
+        low, high = min(low, total[_MIN]), max(high, total[_MAX])
+        mean = total[_MEAN] + gap * share
+        spread += total[_SPREAD] + gap * gap * before * share
+    total[_FINITE] = before + count
+    total[_MIN], total[_MAX], total[_MEAN], total[_SPREAD] = low, high, mean, spread
+
+
+@kernel()
+def merge(parts: Array, totals: Array) -> None:
+    """Add each summary of `parts` to the same row of `totals`."""
+    for row in range(parts.shape[0]):
+        part, total = parts[row], totals[row]
+        if part[_FINITE]:
+            _add(total, part[_FINITE], part[_MIN], part[_MAX], part[_MEAN], part[_SPREAD])
+        for field in range(_ZEROS, _INFS + 1):
+            total[field] += part[field]
+
+
+@kernel(fastmath=frozenset({"reassoc", "contract"}))
+def add_floats(rows: Array, bits: Array, ends: Array, end_bits: Array, totals: Array) -> int:
+    """Add each row to its summary. Rows with NaN or infinity are left out, and counted.
+
+    `bits` is `rows` seen as integers, and `end_bits` likewise the two-element scratch `ends`.
+    A float minimum only vectorizes where NaN is ruled out, so extremes are found among the bits,
+    which sort like the floats once those of negative numbers are flipped.
+    """
+    word = bits.dtype.type
+    magnitude = word(np.iinfo(word).max)
+    count, left_out = rows.shape[1], 0
+    for row in range(rows.shape[0]):
+        origin = np.float64(rows[row, 0])  # sums taken around a member do not cancel
+        low, high = magnitude, word(~magnitude)
+        linear, squares, zeros = np.float64(0), np.float64(0), 0
+        for at in range(count):
+            raw = bits[row, at]
+            rank = word(raw ^ magnitude) if raw < 0 else raw
+            low, high = min(low, rank), max(high, rank)
+            zeros += word(raw & magnitude) == 0
+            step = np.float64(rows[row, at]) - origin
+            linear += step
+            squares += step * step
+        end_bits[0] = low ^ magnitude if low < 0 else low
+        end_bits[1] = high ^ magnitude if high < 0 else high
+        if ends[0] > -np.inf and ends[1] < np.inf:
+            drift = linear / count
+            spread = squares - linear * drift if squares < np.inf else np.inf
+            _add(totals[row], count, float(ends[0]), float(ends[1]), origin + drift, spread)
+            totals[row, _ZEROS] += zeros
+        else:
+            left_out += 1
+    return left_out
+
+
+@kernel()
+def add_codes(rows: Array, scales: Array, zero_points: Array, totals: Array) -> None:
+    """Add the real values of integers of up to 16 bits, with a finite scale for each row.
+
+    The rows are dealt out to the summaries in equal, consecutive shares. Sums are exact.
+    """
+    count, share = rows.shape[1], rows.shape[0] // totals.shape[0]
+    for row in range(rows.shape[0]):
+        scale, zero_point = scales[row], zero_points[row]
+        low = high = origin = rows[row, 0]
+        linear, squares, zeros = np.int64(0), np.int64(0), 0
+        for at in range(count):
+            code = rows[row, at]
+            low, high = min(low, code), max(high, code)
+            zeros += code == zero_point
+            step = np.int64(code) - np.int64(origin)
+            linear += step
+            squares += step * step
+        drift = linear / count
+        first, last = (low - zero_point) * scale, (high - zero_point) * scale
+        mean = (origin - zero_point + drift) * scale
+        spread = (squares - linear * drift) * scale * scale
+        total = totals[row // share]
+        _add(total, count, min(first, last), max(first, last), mean, spread)
+        total[_ZEROS] += zeros if scale else count

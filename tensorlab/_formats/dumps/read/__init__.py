@@ -1,0 +1,1 @@
+"""Finding the tensors in a dump, and reading them."""

@@ -1,0 +1,1 @@
+"""Preparing tensors for a dump, and writing them."""

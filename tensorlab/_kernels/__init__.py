@@ -1,1 +1,0 @@
-"""Compiled loops and the runners that stream work through them."""

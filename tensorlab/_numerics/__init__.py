@@ -1,0 +1,1 @@
+"""Arithmetic on one tensor: codecs, scale search, GPTQ, FakeQuantize."""

@@ -1,0 +1,1 @@
+"""What an operator is, whoever runs it: its operands, layouts and shapes."""

@@ -1,0 +1,120 @@
+"""From a float model to a full-integer one: read the request, calibrate, run the passes."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+
+import numpy as np
+
+from tensorlab._analysis.calibration import DEFAULT_METHOD, calibrate
+from tensorlab._analysis.calibration.ranges import read_ranges
+from tensorlab._core.data import TensorData
+from tensorlab._core.dtypes import DTYPES, DType
+from tensorlab._core.errors import ArgumentError, UnsupportedError, warn
+from tensorlab._core.graph import Change, Graph, Key
+from tensorlab._core.keys import resolve
+from tensorlab._core.schemes import Scheme, choose_target
+from tensorlab._formats.qconfig import Config, is_config, read_config
+from tensorlab._passes.integer import IntegerQuantizer
+from tensorlab._passes.integer.records import Layer, Request
+from tensorlab._passes.integer.targets import RULES_OF, Rules
+from tensorlab._passes.overrides import Override, parse_overrides
+
+
+def quantize_integer(
+    graph: Graph,
+    scheme: str | Scheme | None,
+    activations: object,
+    *,
+    data: object = None,
+    ranges: object = None,
+    overrides: object = None,
+    input_type: object = None,
+    output_type: object = None,
+    target: object = None,
+    calibration: str | None = None,
+    executor: Executor | None = None,
+    ready: Mapping[Key, TensorData] | None = None,
+) -> tuple[Graph, list[Change]]:
+    """Without a scheme, weights get the target's default. `ranges` win over those from `data`."""
+    weights = None if scheme is None else Scheme.parse(scheme)
+    if is_config(overrides):
+        rules = RULES_OF[choose_target(target, "one")]
+        config = read_config(overrides, graph)
+        default, chosen = _configured(rules, config, weights, activations), _named(graph, config)
+    else:
+        rules = RULES_OF[choose_target(target, graph.target)]
+        default = rules.layer(_activation_type(rules, activations), weights)
+        chosen = parse_overrides(graph, overrides)
+    request = Request(
+        default,
+        _edge_type(rules, "input_type", input_type, default),
+        _edge_type(rules, "output_type", output_type, default),
+        chosen,
+        ready or {},
+    )
+    if data is None and (ranges is None or calibration is not None):
+        raise ArgumentError(
+            f"{default.activations} activations need calibrating: pass data= with some real "
+            "inputs, or else ranges= from calibrate()"
+        )
+    known = {} if ranges is None else read_ranges(graph, ranges)
+    quantizer = IntegerQuantizer(graph, rules, request)
+    if data is not None:
+        measured = calibrate(
+            quantizer.graph_to_calibrate(),
+            data,
+            DEFAULT_METHOD[rules.target] if calibration is None else calibration,
+            activations=default.activations.name,
+            executor=executor,
+        )
+        known = read_ranges(graph, measured) | known
+    return quantizer.finish(known)
+
+
+def _type_name(given: object) -> str:
+    return np.dtype(given).name if isinstance(given, type) else str(given).lower()
+
+
+def _activation_type(rules: Rules, given: object) -> DType:
+    if (name := _type_name(given)) not in rules.weights:
+        others = [f", or pass target={t!r}" for t, r in RULES_OF.items() if name in r.weights]
+        raise UnsupportedError(
+            f"target {rules.target!r} has no {name} activations: "
+            f"choose {' or '.join(rules.weights)}{''.join(others)}"
+        )
+    return DTYPES[name]
+
+
+def _edge_type(rules: Rules, argument: str, given: object, default: Layer) -> DType | None:
+    if given is None:
+        return default.activations
+    if (name := _type_name(given)) not in rules.edge_types:
+        raise UnsupportedError(
+            f"for target {rules.target!r}, {argument} is one of {', '.join(rules.edge_types)}, "
+            f"not {name}"
+        )
+    return None if name == "float32" else DTYPES[name]
+
+
+def _configured(rules: Rules, config: Config, weights: Scheme | None, activations: object) -> Layer:
+    """The default precision. As in one-quantize, that of the config beats the arguments."""
+    if config.dtype is None and activations is None:
+        raise ArgumentError("the config has no default type: pass activations='uint8' or 'int16'")
+    dtype = _activation_type(rules, config.dtype or activations)
+    if config.dtype and weights and weights.dtype != config.dtype:
+        chosen = rules.layer(dtype, None).weights
+    else:
+        chosen = rules.layer(dtype, weights).weights
+    chosen = replace(chosen, granularity=config.granularity or chosen.granularity)
+    if weights not in (None, chosen) or (activations and _type_name(activations) != dtype.name):
+        warn(f"the config's default ({chosen}, {dtype} activations) replaces the one passed")
+    return rules.layer(dtype, chosen)
+
+
+def _named(graph: Graph, config: Config) -> list[Override]:
+    """A config's names are exact: never globs or operator types."""
+    return [
+        Override(name, "key", Scheme.parse(scheme), [resolve(graph, name)])
+        for name, scheme in config.layers.items()
+    ]

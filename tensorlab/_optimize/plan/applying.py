@@ -1,0 +1,96 @@
+"""From a plan to the model that it describes."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from typing import Any
+
+from tensorlab._core.dtypes import Format, Target
+from tensorlab._core.errors import ArgumentError, TensorKeyError, UnsupportedError, warn
+from tensorlab._core.graph import Change, Graph, Key
+from tensorlab._core.keys import mention, resolve
+from tensorlab._core.schemes import Scheme
+from tensorlab._formats.plans import PlanEntry, PlanRecord
+from tensorlab._optimize.compensated import asks_for_gptq, quantize_compensated
+from tensorlab._optimize.integer_model import quantize_integer
+from tensorlab._optimize.plan.sizes import budgeted_size, format_for_target
+from tensorlab._passes.layers import Site
+from tensorlab._passes.overrides import resolve_overrides
+from tensorlab._passes.weights import quantizable, quantize_weights
+
+Built = tuple[Graph, list[Change]]
+
+
+def apply_plan(
+    graph: Graph, plan: PlanRecord, data: object, *, overrides: Any = None, **options: Any
+) -> Built:
+    """`overrides` beat the plan; `options` are those of `Model.quantize`."""
+    schemes = _schemes(graph, plan)
+    if overrides is not None:
+        layers = {key: Site(graph, key).outputs for key in quantizable(graph)}
+        schemes |= resolve_overrides(graph, overrides, layers)
+    target = plan.target or graph.target
+    built = build(graph, schemes, target, plan.activations, plan.signature, data, **options)
+    if plan.max_bytes is not None:
+        _check_budget(built[0], format_for_target(graph, target), plan.max_bytes)
+    return built
+
+
+def build(
+    graph: Graph,
+    schemes: Mapping[Key, Scheme | None],
+    target: Target,
+    activations: str | None,
+    signature: str | None,
+    data: object,
+    *,
+    executor: Executor | None = None,
+    **integer_only: Any,
+) -> Built:
+    shared: dict[str, Any] = {"overrides": schemes, "target": target, "executor": executor}
+    if asks_for_gptq(None, schemes):
+        return quantize_compensated(
+            graph, None, activations, data=data, signature=signature, **shared, **integer_only
+        )
+    if activations not in (None, "dynamic"):
+        return quantize_integer(graph, None, activations, data=data, **shared, **integer_only)
+    dynamic = activations == "dynamic"
+    return quantize_weights(graph, schemes, target=target, dynamic=dynamic, executor=executor)
+
+
+def _check_budget(graph: Graph, format: Format, max_bytes: int) -> None:
+    try:
+        size = budgeted_size(graph, format)
+    except UnsupportedError as error:
+        warn(f"the plan's model cannot be saved, so its budget was not checked: {error}")
+        return
+    if size > max_bytes:
+        warn(
+            f"the model takes {size:,} bytes, over the plan's max_bytes of {max_bytes:,}: "
+            "the plan or the model has been changed since it was made"
+        )
+
+
+def _schemes(graph: Graph, plan: PlanRecord) -> dict[Key, Scheme | None]:
+    schemes: dict[Key, Scheme | None] = {}
+    for entry in plan.weights:
+        try:
+            key = _key_of(graph, entry)
+        except TensorKeyError as error:
+            made_for = f", made for {plan.model}," if plan.model else ""
+            raise TensorKeyError(f"the plan{made_for} does not fit: {error}") from None
+        if key in schemes:
+            raise ArgumentError(f"the plan has {mention(graph, key)} twice: keep one of the two")
+        if not graph.tensor(key).is_constant:
+            raise TensorKeyError(f"the plan names {mention(graph, key)}, which is not a weight")
+        schemes[key] = entry.scheme
+    return schemes
+
+
+def _key_of(graph: Graph, entry: PlanEntry) -> Key:
+    """The name decides, as exporting again may renumber; the id tells equal names apart."""
+    if entry.name is None:
+        return resolve(graph, (entry.subgraph, entry.id))
+    named = graph.keys_by_name.get(entry.name, [])
+    return next((k for k in named if k == (entry.subgraph, entry.id)), None) or resolve(
+        graph, entry.name
+    )

@@ -1,0 +1,108 @@
+"""The plans worth having, from the smallest to the best: predicted, sized and run."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorlab._analysis.sensitivity.metrics import Outputs, sqnr_of
+from tensorlab._analysis.sensitivity.study import Study
+from tensorlab._compute.progress import track
+from tensorlab._core.dtypes import Array, Format
+from tensorlab._core.errors import collecting_warnings
+from tensorlab._core.graph import Key
+from tensorlab._core.schemes import Scheme
+from tensorlab._formats.plans import Point
+from tensorlab._optimize.plan.applying import Built, build
+from tensorlab._optimize.plan.knapsack import Front
+from tensorlab._optimize.plan.options import Effects, Group
+from tensorlab._optimize.plan.sizes import budgeted_size, quickest
+from tensorlab._runtime.session import Session
+
+
+class Verified(NamedTuple):
+    at: int
+    built: Built
+    measured: Point
+    kernels: str
+
+
+class Candidates:
+    """The knapsack's front. A candidate is a position on it, and the first is the smallest."""
+
+    def __init__(self, study: Study, effects: Effects, groups: list[Group], format: Format) -> None:
+        self._study, self._groups, self._format = study, groups, format
+        self._scale = effects.scale
+        self._judging, self._teaching = (
+            study.split(True) if effects.has_gptq else [study.samples] * 2
+        )
+        self._front = Front(
+            [[(o.cost, _ranked(o.loss, o.noise)) for o in g.options] for g in groups]
+        )
+        self.costs = self._front.costs
+        """Stand-ins for sizes, nearly linear in them, which cost nothing to know."""
+        totals = np.tile(effects.floor(groups), (len(self), 1)).astype(float)
+        for group, picks in zip(groups, self._front.picks(np.arange(len(self))), strict=True):
+            totals += np.array([(option.loss, option.noise) for option in group.options])[picks]
+        self._losses = totals[:, 0]
+        self.sqnrs: Array = np.array([sqnr_of(noise) for noise in totals[:, 1]])
+        self.sizes: dict[int, int] = {}
+        """The real sizes that have been worked out."""
+
+    def __len__(self) -> int:
+        return len(self._front)
+
+    def schemes(self, at: int) -> dict[Key, Scheme]:
+        picked = zip(self._groups, self._front.picks(at), strict=True)
+        chosen = {key: group.options[pick].scheme for group, pick in picked for key in group.keys}
+        return dict(sorted(chosen.items()))
+
+    def size(self, at: int) -> int:
+        """The saved file's size."""
+        if at not in self.sizes:
+            study = self._study
+            schemes = {key: quickest(scheme) for key, scheme in self.schemes(at).items()}
+            known: dict[str, Any] = {"ranges": study.ranges} if study.is_integer else {}
+            with collecting_warnings():
+                graph, _ = build(
+                    study.original, schemes, study.target, study.activations, None, None, **known
+                )
+            self.sizes[at] = budgeted_size(graph, self._format)
+        return self.sizes[at]
+
+    def predicted(self, at: int) -> Point:
+        return Point(
+            self.size(at), float(self.sqnrs[at]), self._scale.value(float(self._losses[at]))
+        )
+
+    def verify(self, at: int) -> Verified:
+        """Build the model just as `quantize` would, and run it on data that gptq has not seen."""
+        study = self._study
+        built = build(
+            study.original,
+            self.schemes(at),
+            study.target,
+            study.activations,
+            study.signature,
+            self._teaching,
+            executor=study.executor,
+        )
+        self.sizes[at] = budgeted_size(built[0], self._format)
+        as_saved = replace(built[0], format=self._format)
+        with (
+            Session(study.graph, None, study.signature) as before,
+            Session(as_saved, None, study.signature) as after,
+        ):
+            samples = track(self._judging, "Verifying the plan")
+            score = study.metric.score((_run(before, s), _run(after, s)) for s in samples)
+            return Verified(at, built, Point(self.sizes[at], *score), after.kernels)
+
+
+def _ranked(loss: float, noise: float) -> float:
+    """A finite loss, in which noise breaks the ties of a coarse metric such as accuracy."""
+    return min(loss, 1e30) + 1e-9 * min(noise, 1e30)
+
+
+def _run(session: Session, sample: list[Array]) -> Outputs:
+    found = session.run_unchecked(sample)
+    return [found[key] for key in session.outputs]

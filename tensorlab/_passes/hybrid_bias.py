@@ -1,0 +1,75 @@
+"""The last step of an edit to a model's weights, and the words that report one."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from tensorlab._core.data import TensorData
+from tensorlab._core.dtypes import TARGET_OF, Target
+from tensorlab._core.graph import Change, Graph, Key
+from tensorlab._formats.constants import load
+from tensorlab._formats.scales import is_tabled
+from tensorlab._ops.operators import rule_of
+from tensorlab._passes.layers import Site
+from tensorlab._passes.rewiring import Rewiring
+from tensorlab._targets.encodings import Route
+
+_ROUTES: dict[Route, str] = {
+    "direct": "read by its layer's own kernel",
+    "lookup": "GATHER became EMBEDDING_LOOKUP",
+    "DEQUANTIZE": "decoded by DEQUANTIZE",
+    "CAST": "decoded by CAST and arithmetic",
+    "BITCAST": "decoded through a table",
+}
+_ONES_BLOCKS = ("ggml_q4_0", "ggml_q8_0")
+_WIDENED = "float32, as XNNPACK refuses a hybrid layer whose bias is float16"
+
+
+def finish(graph: Graph, editors: Mapping[int, Rewiring]) -> tuple[Graph, list[Change]]:
+    """The edited graph, in which hybrid layers have float32 biases, and the biases changed."""
+    graph = _with_edits(graph, editors)
+    halves = [
+        key
+        for key, tensor in graph.constants()
+        if key[0] in editors and tensor.dtype.name == "float16" and _is_hybrid_bias(graph, key)
+    ]
+    editors = {n: Rewiring(graph.subgraphs[n], graph.target) for n in {key[0] for key in halves}}
+    for key in halves:
+        editors[key[0]].put(key[1], load(graph, key).dequantized(np.float32), dynamic=False)
+    changes = [Change(*key, graph.tensor(key).name, "dequantized", _WIDENED) for key in halves]
+    return _with_edits(graph, editors), changes
+
+
+def describe(data: TensorData, routes: set[Route], target: Target, dynamic: bool) -> Iterator[str]:
+    """How a weight reaches its layers, and who can run that, as clauses for a report."""
+    dtype, q = data.dtype, data.quantization
+    is_storable = dtype.kind == "ggml" or (dtype.kind != "mx" and is_tabled(data))
+    formats = [format for format in TARGET_OF if is_storable and dtype.code(format) is not None]
+    if not formats:
+        yield "it can be run here, but no file holds it"
+        return
+    yield from (words for route, words in _ROUTES.items() if route in routes)
+    if dynamic and not routes <= {"direct", "lookup"}:
+        yield "no hybrid kernel reads it"
+    if all(TARGET_OF[format] != target for format in formats):
+        yield f"only a .{formats[0]} file holds it"
+    elif target == "one" and q is not None and q.block_size and dtype.name not in _ONES_BLOCKS:
+        yield "ONE's own tools read blocks only as q4_0 or q8_0"
+
+
+def _with_edits(graph: Graph, editors: Mapping[int, Rewiring]) -> Graph:
+    for number, editor in editors.items():
+        editor.drop_vacancies()
+        graph = graph.with_subgraph(number, editor.finish())
+    return graph
+
+
+def _is_hybrid_bias(graph: Graph, key: Key) -> bool:
+    site, subgraph = Site(graph, key), graph.subgraphs[key[0]]
+    weights = [
+        op.input(affine[1])
+        for op, operand in site.layers
+        if operand.role == "bias" and (affine := rule_of(op).affine)
+    ]
+    is_hybrid = any(subgraph.has(i) and Site(graph, (key[0], i)).is_hybrid for i in weights)
+    return is_hybrid and not site.obstacle()

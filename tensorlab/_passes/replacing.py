@@ -1,0 +1,200 @@
+"""Giving constants new values, so that their layers still compute what those values mean."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from tensorlab._core.data import TensorData, is_narrow
+from tensorlab._core.dtypes import Target
+from tensorlab._core.editing import with_input
+from tensorlab._core.errors import ArgumentError, TensorKeyError, UnsupportedError, warn
+from tensorlab._core.graph import ABSENT, Change, Graph, Key
+from tensorlab._core.keys import mention
+from tensorlab._core.quantization import Quantization, parameters_at
+from tensorlab._formats.constants import fault_of, load, quantization_of
+from tensorlab._formats.packings import as_stored_if_held
+from tensorlab._numerics.alignment import in_order_of
+from tensorlab._numerics.arithmetic import round_away
+from tensorlab._ops.inference import dims_of
+from tensorlab._ops.operators import rule_of
+from tensorlab._passes.hybrid_bias import describe, finish
+from tensorlab._passes.layers import Site
+from tensorlab._passes.rewiring import Rewiring
+
+
+def replace_constants(
+    graph: Graph, values: Mapping[Key, TensorData], target: Target
+) -> tuple[Graph, list[Change]]:
+    """The model with these values, and a report."""
+    editors = {n: Rewiring(graph.subgraphs[n], target) for n in {key[0] for key in values}}
+    sites = {key: Site(graph, key) for key in values}
+    stored = {
+        key: _replace(editors[key[0]], sites[key], given, target) for key, given in values.items()
+    }
+    changes = [change for _, change in stored.values()]
+    for key, (data, _) in stored.items():  # last, so that a bias given too is rescaled as well
+        site, new = sites[key], data.quantization
+        if new is not None and not site.feeds_floats and new != _old_scales(site):
+            changes += _rescale_biases(editors[key[0]], site, new, values)
+    graph, widened = finish(graph, editors)
+    return graph, changes + widened
+
+
+def _replace(
+    editor: Rewiring, site: Site, given: TensorData, target: Target
+) -> tuple[TensorData, Change]:
+    data, clauses = _fitted(site, given)
+    if site.feeds_floats:
+        data = _for_floats(site, data, clauses)
+        routes = editor.put(site.key[1], data, dynamic=site.is_hybrid)
+        clauses += describe(data, routes, target, site.is_hybrid)
+    else:
+        data = _for_exact_use(site, data, clauses)
+        editor.overwrite(site.key[1], data)
+    form = f"{data.dtype}/{data.quantization.granularity}" if data.quantization else data.dtype.name
+    return data, Change(*site.key, site.tensor.name, "replaced", "; ".join([form, *clauses]))
+
+
+def _fitted(site: Site, data: TensorData) -> tuple[TensorData, list[str]]:
+    """`data` in the tensor's own order of axes, and with its scales if it is bare codes."""
+    tensor, where = site.tensor, mention(site.graph, site.key)
+    if not tensor.is_constant and tensor.count and not tensor.damage:
+        raise TensorKeyError(f"{where} is not a constant, so it has no values to replace")
+    dims = dims_of(site.graph, site.key)
+    ordered = in_order_of(data, dims)
+    clauses = [] if ordered is data else ["transposed by dim name"]
+    if ordered.shape != tensor.shape:
+        raise ArgumentError(
+            f"{where} has shape {tensor.shape} with dims {dims}, and the new values {data.shape} "
+            f"with dims {data.dims}. The same names in another order are transposed; "
+            "anything else must have the tensor's shape"
+        )
+    old = _old_scales(site)
+    if old is not None and data.quantization is None and data.dtype.numpy.kind in "iu":
+        clauses.append("the integers were taken as codes for the tensor's own scales")
+        ordered = replace(_cast(site, ordered), quantization=old)
+    return ordered, clauses
+
+
+def _old_scales(site: Site) -> Quantization | None:
+    return None if fault_of(site.graph, site.key) else quantization_of(site.graph, site.key)
+
+
+def _for_floats(site: Site, data: TensorData, clauses: list[str]) -> TensorData:
+    """Float layers take whatever can be decoded; the rest goes in as its real values."""
+    if not data.dtype.is_numeric:
+        raise ArgumentError(f"{mention(site.graph, site.key)} holds numbers, not {data.dtype}")
+    q = data.quantization
+    if q is None:
+        if data.dtype.kind == "int" and data.dtype.bits <= 16:
+            where = mention(site.graph, site.key)
+            warn(f"{where} gets {data.dtype} values without scales, and takes them as real values")
+        is_narrow_float = data.dtype.kind == "float" and data.dtype.bits < 32
+        return data if is_narrow_float else data.dequantized(np.float32)
+    size, block = q.block_size, q.block_shape
+    if size is None or block is None or (block[-1] == size and not data.shape[-1] % size):
+        return data
+    problem = "its blocks are not whole runs along the last axis"
+    warn(f"{mention(site.graph, site.key)} gets the real values as float32, since {problem}")
+    clauses.append(f"real values, since {problem}")
+    return data.dequantized(np.float32)
+
+
+def _for_exact_use(site: Site, data: TensorData, clauses: list[str]) -> TensorData:
+    """An operator that reads the stored values fixes their type, and often their scales."""
+    old, tensor = _old_scales(site), site.tensor
+    if data.dtype == tensor.dtype and data.quantization == old:
+        return data
+    if data.quantization is None and old is None:
+        return _cast(site, data)
+    is_bias = any(operand.role == "bias" for _, operand in site.layers)
+    if old is not None and (data.quantization is None or is_bias):
+        clauses.append("rounded to the tensor's own scales")
+        return _onto_grid(data, load(site.graph, site.key), old, mention(site.graph, site.key))
+    if problem := _misfit(site, data, old):
+        raise UnsupportedError(
+            f"{mention(site.graph, site.key)} cannot take these codes, as {problem}. Pass "
+            ".tl.real() to keep its present type and scales, or quantize the float model again"
+        )
+    return data
+
+
+def _misfit(site: Site, data: TensorData, old: Quantization | None) -> str | None:
+    """Why an integer layer cannot work with new scales."""
+    new = data.quantization
+    assert new is not None
+    if old is None or data.dtype != site.tensor.dtype:
+        return f"it is read as {site.tensor.dtype}{' without scales' * (old is None)}"
+    if site.unpacking.operators and not site.tensor.sparsity:
+        return "both integer and float layers read it"
+    for op, operand in site.layers:
+        rule = rule_of(op)
+        is_filter = bool(rule.affine) and operand.role == "weight"
+        if rule.copies or rule.keeps_scale:
+            return f"{op.type} fixes its scale"
+        per_channel = is_filter and data.dtype.name != "uint8"
+        axes = {None, old.axis, site.channel_axis if per_channel else None}
+        if new.block_shape is not None or new.axis not in axes:
+            return f"{op.type} cannot follow its {new.granularity} scales"
+        if is_filter and data.dtype.numpy.kind == "i" and new.zero_point.any():
+            return f"{op.type} ignores the zero points of signed weights"
+    return None
+
+
+def _cast(site: Site, data: TensorData) -> TensorData:
+    """`data` in the tensor's own type, which must hold its values."""
+    dtype, where = site.tensor.dtype, mention(site.graph, site.key)
+    if data.dtype == dtype:
+        return data
+    if data.dtype.is_numeric and dtype.kind == "float" and dtype.bits >= 32:
+        return data.dequantized(dtype.numpy.type)
+    if data.dtype.is_numeric and dtype.kind != "string":
+        cast = as_stored_if_held(data.stored(), dtype)
+        if cast is not None:
+            return TensorData.of(cast, data.name, dims=data.dims, dtype=dtype)
+    raise ArgumentError(f"{where} is {dtype}, which cannot hold these {data.dtype} values")
+
+
+def _onto_grid(data: TensorData, like: TensorData, grid: Quantization, where: str) -> TensorData:
+    """The real values of `data` as codes of `like`'s type, for the scales given."""
+    scale, zero_point, offset = parameters_at(grid, [slice(0, size) for size in data.shape])
+    with np.errstate(all="ignore"):
+        steps = (data.real(dtype=np.float64) - (0 if offset is None else offset)) / scale
+    wanted = round_away(np.where(scale == 0, 0, steps)) + zero_point
+    lowest, highest = like.dtype.limits
+    lowest += lowest < 0 and not zero_point.any() and is_narrow(like)  # symmetric weights stay so
+    codes = np.clip(np.where(np.isnan(wanted), zero_point, wanted), lowest, min(highest, 1 << 62))
+    if beyond := np.count_nonzero(codes != wanted):
+        warn(f"{beyond} values lie beyond the range of {where}, and saturate")
+    return TensorData.of(
+        np.asarray(codes), like.name, dims=like.dims, dtype=like.dtype, quantization=grid
+    )
+
+
+def _rescale_biases(
+    editor: Rewiring, site: Site, new: Quantization, given: Mapping[Key, TensorData]
+) -> list[Change]:
+    """An integer kernel takes a bias's scale to be the input's times the weight's."""
+    graph, number, changes = site.graph, site.key[0], []
+    for at, position in site.unpacking.uses:
+        op = editor.operators[at]
+        affine = rule_of(op).affine
+        if not affine or position != affine[1] or op.input(affine[2]) == ABSENT:
+            continue
+        key = number, op.input(affine[2])
+        inputs = quantization_of(graph, (number, op.input(affine[0])))
+        if inputs is None or not graph.tensor(key).is_constant:
+            continue
+        bias = load(graph, key)
+        source = _fitted(Site(graph, key), given[key])[0] if key in given else bias
+        axis = None if new.axis is None else len(bias.shape) - 1
+        grid = Quantization(inputs.scale * new.scale, axis=axis)
+        index = key[1]
+        if len(graph.subgraphs[number].uses[index]) > 1:  # other layers keep theirs
+            index = editor.add(graph.tensor(key))
+            editor.operators[at] = with_input(op, affine[2], index)
+        editor.overwrite(index, _onto_grid(source, bias, grid, mention(graph, key)))
+        reason = f"its scale follows that of {site.tensor.name!r}"
+        changes.append(Change(number, index, editor.tensors[index].name, "rescaled", reason))
+    return changes

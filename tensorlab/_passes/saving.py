@@ -1,0 +1,91 @@
+"""The last look at a model's weights before they go into a file."""
+
+from tensorlab._core.dtypes import Format
+from tensorlab._core.errors import warn
+from tensorlab._core.graph import Graph, Key, Tensor
+from tensorlab._core.keys import mention
+from tensorlab._formats.constants import fault_of, load
+from tensorlab._formats.packings import EncodedBlob
+from tensorlab._passes.layers import Site
+from tensorlab._passes.rewiring import WEIGHTS_ONLY, Rewiring
+from tensorlab._targets.encodings import can_be_decoded, reads_directly
+
+
+def fit_for(graph: Graph, format: Format) -> Graph:
+    """The graph as a file of this format should hold it.
+
+    ONE's layers read weights that LiteRT's refuse, misread, or take as a request to round the
+    activations too. On the way into a TFLite file these get decoding operators, so that the model
+    computes the same. A TFLite file's own weights are never touched.
+    """
+    if format == "circle":
+        _warn_of_unread_ggml(graph)
+        return graph
+    misread = [key for key, _ in graph.constants() if _litert_misreads(Site(graph, key))]
+    if found := [key for key in misread if not _is_edited(graph.tensor(key))]:
+        warn(
+            f"LiteRT's layers cannot read {_first_of(graph, found)} as ONE's do, so the TFLite "
+            "file has operators that decode them first"
+        )
+    if graph.target == "one":
+        _warn_of_new_hybrids(graph, set(misread))
+    fitted = graph
+    for number in {key[0] for key in misread}:
+        editor = Rewiring(graph.subgraphs[number], "litert")
+        for key in (key for key in misread if key[0] == number):
+            editor.rewire(key[1], load(graph, key))
+        fitted = fitted.with_subgraph(number, editor.finish())
+    return fitted
+
+
+def _is_edited(tensor: Tensor) -> bool:
+    return isinstance(tensor.data, EncodedBlob)
+
+
+def _first_of(graph: Graph, keys: list[Key]) -> str:
+    return mention(graph, keys[0]) + (f" and {len(keys) - 1} more" if keys[1:] else "")
+
+
+def _warn_of_unread_ggml(graph: Graph) -> None:
+    """`replace` can put GGML blocks where only a stand-in DEQUANTIZE takes them."""
+    blocks = (key for key, t in graph.constants() if t.dtype.kind == "ggml" and _is_edited(t))
+    if keys := [key for key in blocks if Site(graph, key).unpacking.operators]:
+        warn(
+            f"ONE reads GGML blocks only in FULLY_CONNECTED and GATHER, so with "
+            f"{_first_of(graph, keys)} only tensorlab's simulation runs the file"
+        )
+
+
+def _warn_of_new_hybrids(graph: Graph, decoded: set[Key]) -> None:
+    """A circle file does not say whether its codes were meant for hybrid kernels."""
+    coded = (key for key, t in graph.constants() if t.dtype.kind == "int" and t.quant)
+    sites = (Site(graph, key) for key in coded if key not in decoded)
+    keys = [
+        site.key
+        for site in sites
+        if site.affine_readers and site.feeds_floats and not site.is_hybrid
+        if not _is_edited(site.tensor)
+    ]
+    if keys:
+        warn(
+            f"LiteRT's layers read {_first_of(graph, keys)} with hybrid kernels, which also round "
+            'the activations. To keep those exact, quantize with target="litert"'
+        )
+
+
+def _litert_misreads(site: Site) -> bool:
+    graph, tensor = site.graph, site.tensor
+    if graph.format == "tflite" and not _is_edited(tensor):
+        return False
+    if not can_be_decoded(tensor.dtype) or not tensor.quant or tensor.sparsity:
+        return False
+    if not site.direct_uses or not site.feeds_floats or fault_of(graph, site.key):
+        return False
+    data, subgraph = load(graph, site.key), graph.subgraphs[site.key[0]]
+    exact = isinstance(tensor.data, EncodedBlob) and tensor.data.data.notes.get(WEIGHTS_ONLY)
+    return data.quantization is not None and not all(
+        reads_directly(
+            subgraph, subgraph.operators[at], position, data, "litert", dynamic=not exact
+        )
+        for at, position in site.direct_uses
+    )

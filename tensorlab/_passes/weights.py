@@ -1,0 +1,206 @@
+"""Quantizing the weights of a whole model, whose activations stay float."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorlab._compute.progress import run_tasks, track
+from tensorlab._compute.threads import stream
+from tensorlab._core.data import TensorData
+from tensorlab._core.dtypes import FLOAT32, Target
+from tensorlab._core.errors import warn
+from tensorlab._core.graph import Change, Graph, Key, Tensor
+from tensorlab._core.schemes import Scheme, stored_type
+from tensorlab._formats.constants import load
+from tensorlab._formats.workers import Parcel, ship
+from tensorlab._numerics.codecs import codec_for
+from tensorlab._numerics.fitting import Fit, fit
+from tensorlab._numerics.tensor import encoded, groups_for, loss_of
+from tensorlab._ops.inference import role_of
+from tensorlab._passes.hybrid_bias import describe, finish
+from tensorlab._passes.layers import Site
+from tensorlab._passes.overrides import resolve_overrides
+from tensorlab._passes.rewiring import Rewiring
+
+_NOTHING: Mapping[Key, TensorData] = MappingProxyType({})
+_SPLIT_FROM = 1 << 22  # larger tensors get all threads; smaller ones a thread each
+
+
+class _Job(NamedTuple):
+    key: Key
+    scheme: Scheme
+    axis: int | None
+
+
+def quantizable(graph: Graph) -> list[Key]:
+    """The weights that a scheme for the whole model applies to."""
+    sites = (Site(graph, key) for key, _ in graph.constants())
+    return [site.key for site in sites if not site.reluctance() and not site.obstacle()]
+
+
+def choose_schemes(
+    graph: Graph, scheme: Scheme | None, overrides: object
+) -> dict[Key, Scheme | None]:
+    """What the user asked of each constant."""
+    weights = quantizable(graph)
+    chosen = resolve_overrides(graph, overrides, {key: Site(graph, key).outputs for key in weights})
+    return dict.fromkeys(weights, scheme) | chosen
+
+
+def runnable_scheme(graph: Graph, key: Key, scheme: Scheme) -> tuple[Scheme | None, str]:
+    """What `quantize_weights` would make of a request, and why if it is something else."""
+    site = Site(graph, key)
+    return (None, obstacle) if (obstacle := site.obstacle()) else site.runnable(scheme)
+
+
+def quantize_weights(
+    graph: Graph,
+    schemes: Mapping[Key, Scheme | None],
+    *,
+    target: Target,
+    dynamic: bool = False,
+    ready: Mapping[Key, TensorData] = _NOTHING,
+    executor: Executor | None = None,
+) -> tuple[Graph, list[Change]]:
+    """The model with these schemes, and a report. `ready` holds weights already quantized."""
+    report: dict[Key, tuple[str, str]] = {}
+    jobs: list[_Job] = []
+    for key, asked in schemes.items():
+        if asked is None:
+            report[key] = "kept", "no scheme was chosen for it"
+        elif key not in ready:
+            scheme, reason = runnable_scheme(graph, key, asked)
+            if scheme is None or stored_type(scheme) == graph.tensor(key).dtype == FLOAT32:
+                report[key] = "kept", reason or "it is float32 already"
+            else:
+                jobs.append(_Job(key, scheme, Site(graph, key).channel_axis))
+                report[key] = ("fell back", f"{scheme}, as {reason}") if reason else _done(scheme)
+    results = _quantize_all(graph, jobs, target, executor, report) | dict(ready)
+    report |= {key: _done(schemes.get(key) or data.dtype) for key, data in ready.items()}
+    result = _install(graph, results, target, dynamic, report)
+    return result, list(_changes(graph, report))
+
+
+def _done(scheme: object) -> tuple[str, str]:
+    return "dequantized" if str(scheme) == "float32" else "quantized", str(scheme)
+
+
+def _quantize_all(
+    graph: Graph,
+    jobs: list[_Job],
+    target: Target,
+    executor: Executor | None,
+    report: dict[Key, tuple[str, str]],
+) -> dict[Key, TensorData]:
+    """Tensors that share a buffer and a scheme get the very same result."""
+    alike: dict[Hashable, list[_Job]] = {}
+    for job in jobs:
+        tensor = graph.tensor(job.key)
+        q = None if tensor.dtype.kind == "float" else load(graph, job.key).quantization
+        alike.setdefault((tensor.data, tensor.dtype, tensor.shape, q, *job[1:]), []).append(job)
+    leaders = [group[0] for group in alike.values()]
+    results: dict[Key, TensorData] = {}
+    spoiled = []
+    for group, found in zip(alike.values(), _fits(graph, leaders, target, executor), strict=True):
+        keys = [job.key for job in group]
+        source = load(graph, keys[0])
+        if found is None:
+            results |= dict.fromkeys(keys, source.dequantized(np.float32))
+        elif loss := _harm(found):
+            report |= dict.fromkeys(keys, ("kept", loss))
+            spoiled.append(f"{source.name!r}, as {loss}")
+        else:
+            results |= dict.fromkeys(keys, encoded(source, found))
+    if spoiled:
+        others = f"; likewise {len(spoiled) - 1} more, listed in changes" if spoiled[1:] else ""
+        warn(f"{graph.name}: did not quantize {spoiled[0]}{others}")
+    return results
+
+
+def _harm(found: Fit) -> str | None:
+    """A saturated mask or a NaN turned to zero would change what the model computes."""
+    if found.tables and any(found.outliers):
+        return f"it holds {found.outliers}"
+    return loss_of(found)
+
+
+def _fits(
+    graph: Graph, jobs: list[_Job], target: Target, executor: Executor | None
+) -> list[Fit | None]:
+    if executor is not None:
+        with ship(graph) as parcel:
+            work = partial(_fit_shipped, parcel, target)
+            return list(run_tasks(work, jobs, "Quantizing", executor=executor))
+
+    def in_threads() -> Iterator[Fit | None]:
+        for large, run in groupby(jobs, lambda job: graph.tensor(job.key).count >= _SPLIT_FROM):
+            yield from (map if large else stream)(partial(_fit, graph, target), run)
+
+    return list(track(in_threads(), "Quantizing", len(jobs)))
+
+
+def _fit_shipped(parcel: Parcel[Graph], target: Target, job: _Job) -> Fit | None:
+    return _fit(parcel.open(), target, job)
+
+
+def _fit(graph: Graph, target: Target, job: _Job) -> Fit | None:
+    if stored_type(job.scheme) == FLOAT32:
+        return None
+    data = load(graph, job.key)
+    return fit(data, codec_for(job.scheme, target), groups_for(data, job.scheme, job.axis))
+
+
+def _install(
+    graph: Graph,
+    results: Mapping[Key, TensorData],
+    target: Target,
+    dynamic: bool,
+    report: dict[Key, tuple[str, str]],
+) -> Graph:
+    editors: dict[int, Rewiring] = {}
+    first_with: dict[TensorData, tuple[Rewiring, int]] = {}
+    for key, data in sorted(results.items()):
+        number, index = key
+        if number not in editors:
+            editors[number] = Rewiring(graph.subgraphs[number], target)
+        editor, twin = editors[number], first_with.get(data)
+        routes = editor.put(index, data, dynamic=dynamic)
+        clauses = [report[key][1], *describe(data, routes, target, dynamic)]
+        if _is_scaled(old := graph.tensor(key)):
+            clauses.append(f"made from its {old.dtype} codes")
+        if twin is None:
+            first_with[data] = editor, index
+        else:
+            editor.share(index, *twin)
+            clauses.append(f"shares its buffer with {twin[0].tensors[twin[1]].name!r}")
+        report[key] = report[key][0], "; ".join(clauses)
+    if not editors:
+        return graph
+    graph, widened = finish(replace(graph, quantized_for=target), editors)
+    report |= {(row.subgraph, row.id): (row.action, row.reason) for row in widened}
+    return graph
+
+
+def _is_scaled(tensor: Tensor) -> bool:
+    quant, kind = tensor.quant, tensor.dtype.kind
+    has_scales = quant is not None and (quant.scale is not None or quant.details is not None)
+    return kind == "ggml" or (has_scales and kind != "float")
+
+
+def _changes(graph: Graph, report: Mapping[Key, tuple[str, str]]) -> Iterator[Change]:
+    """A row for every constant that holds real values: shapes and axes are left out."""
+    for key, tensor in graph.constants():
+        if key in report:
+            yield Change(*key, tensor.name, *report[key])
+        elif (tensor.dtype.kind == "float" or _is_scaled(tensor)) and role_of(
+            graph, key
+        ) != "scales":
+            site = Site(graph, key)
+            reason = site.obstacle() or site.reluctance() or "no scheme was chosen for it"
+            yield Change(*key, tensor.name, "kept", reason)

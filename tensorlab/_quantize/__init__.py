@@ -1,1 +1,0 @@
-"""Quantization arithmetic, scale search and whole-graph passes."""

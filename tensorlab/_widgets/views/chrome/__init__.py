@@ -1,0 +1,1 @@
+"""What surrounds the panels: the title, the status line, downloads and plain text."""

@@ -1,0 +1,48 @@
+"""The model at a glance: its bytes, its interface, and what lint finds."""
+
+from typing import Any
+
+from tensorlab._render.overview import bytes_of, interface_of
+from tensorlab._widgets.history import Version
+from tensorlab._widgets.state import State
+from tensorlab._widgets.views.base import Frame, View
+
+_MOST_FINDINGS = 200
+_MOST_ENTRIES = 100
+
+
+class OverviewView(View[State]):
+    module = "model/overview"
+    topics = ("model", "selection")
+
+    def __init__(self, state: State) -> None:
+        super().__init__(state)
+        self._version: Version | None = None
+        self._structure: Frame = {}
+        self._lint: Frame | None = None
+
+    def frame(self, exact: bool) -> Frame:
+        version = self.state.history.current
+        if version is not self._version:
+            interface = {
+                name: part[:_MOST_ENTRIES] if isinstance(part, list) else part
+                for name, part in interface_of(version.graph).items()
+            }
+            self._structure = {**bytes_of(version.graph)._asdict(), **interface}
+            self._version, self._lint = version, None
+        if exact and self._lint is None:  # it reads weights, so the rest is drawn first
+            findings = version.model.lint()
+            listed = findings.head(_MOST_FINDINGS).astype(object)
+            self._lint = {
+                "counts": findings["severity"].value_counts().to_dict(),
+                "findings": listed.where(listed.notna(), None).to_dict("records"),
+            }
+        return {
+            "draft": self._lint is None,
+            "lint": self._lint,
+            "selected": self.state.selected,
+            **self._structure,
+        }
+
+    def on_select(self, key: list[Any]) -> None:
+        self.state.select((key[0], key[1]))

@@ -1,0 +1,1 @@
+"""Views of what running the model has shown."""

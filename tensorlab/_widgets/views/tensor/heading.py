@@ -1,0 +1,26 @@
+"""The selected tensor in words and numbers."""
+
+from tensorlab._core.errors import TensorlabError
+from tensorlab._render.listing import MEASURES
+from tensorlab._widgets.events import NothingToShowError
+from tensorlab._widgets.focus import Focus
+from tensorlab._widgets.views.base import Frame, View
+
+
+class HeadingView(View[Focus]):
+    module = "tensor/heading"
+    topics = ("selection",)
+    shared_styles = ("shared/theme", "shared/controls")  # this view is part of every widget
+
+    def frame(self, exact: bool) -> Frame:
+        return {**self.state.description(), "stats": self._stats()}
+
+    def _stats(self) -> dict[str, float] | None:
+        try:
+            now = self.state.shown().now
+        except (NothingToShowError, TensorlabError):  # the heatmap below says why
+            return None
+        if not now.dtype.is_numeric or not now.count:
+            return None
+        summary = self.state.summary_of(now)
+        return {"count": now.count, **{name: float(summary[name]) for name in MEASURES}}
