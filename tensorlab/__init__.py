@@ -2,8 +2,7 @@
 
 import typing as _typing
 
-from tensorlab._api import accessor as _accessor  # noqa: F401  (registers `.tl`)
-from tensorlab._api.accessor.layouts import unpack
+from tensorlab._api.accessor import unpack  # also registers `.tl`
 from tensorlab._api.compare import compare
 from tensorlab._api.dumps import read_dump
 from tensorlab._api.filler import TensorFiller

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from tensorlab._core.dims import layout_name
-from tensorlab._core.graph import Graph, Operator
+from tensorlab._core.graph import Change, Graph, Operator
 from tensorlab._formats.constants import fault_of
 from tensorlab._formats.custom_options import decode_custom_options
 from tensorlab._ops.inference import dims_of, role_of
@@ -87,3 +87,8 @@ def _fit_for_a_cell(value: Any) -> Any:
         shown = [_fit_for_a_cell(item) for item in value[:_LONGEST_OPTION]]
         return shown if len(value) <= _LONGEST_OPTION else [*shown, f"... ({len(value):,} items)"]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def change_table(changes: Iterable[Change]) -> pd.DataFrame:
+    frame = pd.DataFrame(list(changes), columns=list(Change._fields))
+    return frame.astype({"subgraph": "int64", "id": "int64"})

@@ -6,7 +6,7 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from tensorlab._api.model.base import ModelBase
+from tensorlab._api.model import Model
 from tensorlab._arrays.convert import to_data
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import (
@@ -48,8 +48,8 @@ class TensorFiller(Mapping[KeyLike, str]):
     [-1, 1024]
     """
 
-    def __init__(self, model: ModelBase, *, default: str | None = None) -> None:
-        if not isinstance(model, ModelBase):
+    def __init__(self, model: Model, *, default: str | None = None) -> None:
+        if not isinstance(model, Model):
             raise ArgumentTypeError(
                 f"a TensorFiller is made for a Model, not {type(model).__name__}"
             )
@@ -134,7 +134,7 @@ class TensorFiller(Mapping[KeyLike, str]):
 FillerLike = TensorFiller | Mapping[KeyLike, str | ArrayLike] | str | None
 
 
-def choices_for(model: ModelBase, filler: FillerLike) -> Mapping[Key, FillerChoice]:
+def choices_for(model: Model, filler: FillerLike) -> Mapping[Key, FillerChoice]:
     """What any form of the `filler` argument says about each of the model's constants."""
     if isinstance(filler, TensorFiller):
         if _constants(filler._graph) != _constants(model._graph):

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import xarray as xr
@@ -293,3 +293,29 @@ def _has_rank(graph: Graph, key: Key) -> bool:
     """Without a shape vector, ONE sees an unknown rank and LiteRT a scalar."""
     tensor = graph.tensor(key)
     return tensor.has_shape or tensor.has_rank or tensor.is_constant or graph.format == "tflite"
+
+
+class SubgraphSummary(NamedTuple):
+    name: str
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    tensor_count: int
+    operator_count: int
+
+
+def subgraph_summaries(graph: Graph) -> list[SubgraphSummary]:
+    return [
+        SubgraphSummary(s.name or "", s.inputs, s.outputs, len(s.tensors), len(s.operators))
+        for s in graph.subgraphs
+    ]
+
+
+def signature_summaries(graph: Graph) -> dict[str, dict[str, Any]]:
+    return {
+        signature.key or "": {
+            "subgraph": signature.subgraph,
+            "inputs": {name: (signature.subgraph, at) for name, at in signature.inputs},
+            "outputs": {name: (signature.subgraph, at) for name, at in signature.outputs},
+        }
+        for signature in graph.signatures
+    }

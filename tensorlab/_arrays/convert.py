@@ -1,7 +1,7 @@
 """DataArrays to records and back."""
 
 import json
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,9 @@ from tensorlab._arrays.coordinates import from_coordinates, lost_scales, to_coor
 from tensorlab._arrays.lazy import lazy_array, load, unread_values
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import TARGET_OF, Array, DType, dtype_of
-from tensorlab._core.errors import ArgumentTypeError
+from tensorlab._core.errors import ArgumentError, ArgumentTypeError, warn
+from tensorlab._core.graph import Graph, Key
+from tensorlab._core.keys import KeyLike, resolve
 from tensorlab._core.scale_tables import fitting_dtype
 from tensorlab._core.storage import ArrayValues, Values
 
@@ -178,3 +180,19 @@ def _is_json(value: object) -> bool:
     except (TypeError, ValueError):
         return False
     return True
+
+
+def replacements(
+    graph: Graph, values: Mapping[KeyLike, xr.DataArray | Array]
+) -> dict[Key, TensorData]:
+    """The argument of `Model.replace`, checked and turned into records."""
+    if not isinstance(values, Mapping):
+        raise ArgumentTypeError(
+            f"replace takes a dict from keys to arrays, not {type(values).__name__}"
+        )
+    resolved = {resolve(graph, key): to_data(value) for key, value in values.items()}
+    if len(resolved) < len(values):
+        raise ArgumentError("two of the keys name the same tensor: keep one")
+    if not resolved:
+        warn("replace was given no tensors, so the model is the same")
+    return resolved

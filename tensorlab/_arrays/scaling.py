@@ -1,15 +1,43 @@
-"""Turning the scales that a user gives into a checked `Quantization`."""
+"""Applying, setting and removing the scales of a DataArray."""
+
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from tensorlab._arrays.convert import rescaled, strip_scales, to_array, to_data
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
-from tensorlab._core.errors import ArgumentError, ArgumentTypeError
+from tensorlab._core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from tensorlab._core.layouts import axis_of
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.scale_tables import check_fits
+
+
+def real(array: xr.DataArray) -> xr.DataArray:
+    data = to_data(array, borrow=True)
+    if not data.dtype.is_numeric:
+        raise UnsupportedError(f"{data.name!r} holds {data.dtype} values, not real numbers")
+    real = data.dequantized()
+    if real is data:
+        return array.copy(deep=False)
+    return to_array(real, like=array)
+
+
+def with_scales(
+    array: xr.DataArray,
+    scales: ArrayLike | Quantization,
+    dim: str | int | None,
+    zero_point: ArrayLike,
+) -> xr.DataArray:
+    data = to_data(strip_scales(array), borrow=True)
+    quantization = quantization_for(data, scales, dim, zero_point)
+    return rescaled(array, replace(data, quantization=quantization))
+
+
+def without_scales(array: xr.DataArray) -> xr.DataArray:
+    return rescaled(array, to_data(strip_scales(array), borrow=True))
 
 
 def quantization_for(

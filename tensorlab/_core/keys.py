@@ -73,3 +73,13 @@ def _by_position(graph: Graph, number: int, index: int) -> Key:
             f"which has {len(graph.subgraphs[number].tensors)} tensors"
         )
     return number, index
+
+
+def has_key(graph: Graph, key: object) -> bool:
+    if isinstance(key, str):
+        return key in graph.keys_by_name
+    try:
+        resolve(graph, key)
+    except (TensorKeyError, ArgumentTypeError):
+        return False
+    return True

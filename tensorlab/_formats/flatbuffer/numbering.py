@@ -1,7 +1,11 @@
 """The buffer and operator-code indices of a graph once saved: the file's own, where they can be."""
 
+from numbers import Integral
+
+from tensorlab._core.errors import ArgumentTypeError, TensorKeyError
 from tensorlab._core.graph import Graph, OperatorCode, Tensor
 from tensorlab._core.storage import Blob
+from tensorlab._formats.metadata import follow_operators
 
 
 class BufferNumbers:
@@ -38,3 +42,13 @@ def operator_codes(graph: Graph) -> list[OperatorCode]:
         return list(graph.operator_codes)
     used = dict.fromkeys(op.code for subgraph in graph.subgraphs for op in subgraph.operators)
     return list(dict.fromkeys(code for code in graph.operator_codes if code in used) | used)
+
+
+def buffer_bytes(graph: Graph, index: int) -> bytes:
+    if not isinstance(index, Integral):
+        raise ArgumentTypeError(f"a buffer's index is an integer, not {index!r}")
+    blobs = BufferNumbers(follow_operators(graph)).blobs
+    if not 0 <= index < len(blobs):
+        raise TensorKeyError(f"{graph.name} has no buffer {index}: it has {len(blobs)}")
+    blob = blobs[index]
+    return blob.tobytes() if blob else b""

@@ -1,0 +1,679 @@
+"""`Model`: arguments, docstrings and a delegation for each call.
+
+What only some calls need is imported inside them, to keep `import tensorlab` quick.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import pandas as pd
+import xarray as xr
+
+from tensorlab._analysis.lint import lint
+from tensorlab._analysis.stats import model_stats
+from tensorlab._analysis.tables import change_table, operator_table, tensor_table
+from tensorlab._api.info import (
+    SubgraphSummary,
+    TensorInfo,
+    signature_summaries,
+    subgraph_summaries,
+    tensor_info,
+)
+from tensorlab._api.plan import Plan
+from tensorlab._api.trace import Trace
+from tensorlab._arrays.convert import replacements, to_array
+from tensorlab._core.dtypes import Array
+from tensorlab._core.errors import ArgumentError, warn
+from tensorlab._core.extraction import extract
+from tensorlab._core.graph import Change, Graph
+from tensorlab._core.keys import KeyLike, has_key, resolve, resolve_all, shortest_key
+from tensorlab._core.schemes import Scheme, choose_target
+from tensorlab._core.storage import Blob
+from tensorlab._formats.constants import load
+from tensorlab._formats.dumps import Destination, write_constants
+from tensorlab._formats.files import PathLike
+from tensorlab._formats.flatbuffer.numbering import buffer_bytes, operator_codes
+from tensorlab._formats.flatbuffer.reader import read_blob
+from tensorlab._formats.metadata import decode_metadata, follow_operators
+from tensorlab._ops.entry import entry_of
+from tensorlab._passes.overrides import Overrides
+from tensorlab._render.static import model_card
+
+if TYPE_CHECKING:
+    from tensorlab._api.filler import FillerLike
+    from tensorlab._widgets.inspector import Inspector
+
+Schemes = str | Scheme | Iterable[str | Scheme] | None
+MetricLike = str | Callable[[Any, Any], float]
+
+
+class Model:
+    """A circle or TFLite model, from `tl.open`, `tl.sample` or `tl.from_recipe`.
+
+    A model never changes. An edit returns a new one that shares every untouched byte.
+
+    >>> m = tl.sample()
+    >>> m.format
+    'circle'
+    """
+
+    def __init__(self, graph: Graph, changes: Iterable[Change] = ()) -> None:
+        self._graph = graph
+        self._changes = tuple(changes)
+
+    # Structure
+
+    @property
+    def format(self) -> str:
+        """`"circle"` or `"tflite"`.
+
+        >>> tl.sample().format
+        'circle'
+        """
+        return self._graph.format
+
+    @property
+    def version(self) -> int:
+        """The file's version field: 3 in TFLite, and 0 or 3 in circle, whatever its schema.
+
+        >>> tl.sample().version
+        0
+        """
+        return self._graph.version
+
+    @property
+    def subgraphs(self) -> list[SubgraphSummary]:
+        """Each subgraph's `name`, `inputs`, `outputs`, `tensor_count` and `operator_count`.
+
+        >>> [subgraph.operator_count for subgraph in tl.sample().subgraphs]
+        [7]
+        """
+        return subgraph_summaries(self._graph)
+
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        """The inputs of the main subgraph.
+
+        >>> [(info.name, info.shape) for info in tl.sample().inputs]
+        [('image', (1, 8, 8, 1))]
+        """
+        return [self.info(index) for index in self._graph.subgraphs[0].inputs]
+
+    @property
+    def outputs(self) -> list[TensorInfo]:
+        """The outputs of the main subgraph.
+
+        >>> [info.name for info in tl.sample().outputs]
+        ['logits']
+        """
+        return [self.info(index) for index in self._graph.subgraphs[0].outputs]
+
+    @property
+    def signatures(self) -> dict[str, dict[str, Any]]:
+        """Each signature's `subgraph`, and its `inputs` and `outputs` as keys by name.
+
+        >>> tl.sample().signatures
+        {}
+        """
+        return signature_summaries(self._graph)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """The metadata by name: bytes, or a dict for each of ONE's tables.
+
+        >>> tl.sample().metadata
+        {}
+        """
+        entries = follow_operators(self._graph).metadata
+        return {entry.name: decode_metadata(entry) for entry in entries}
+
+    @property
+    def operator_codes(self) -> list[str]:
+        """The file's table of operator types, in its order.
+
+        >>> "CONV_2D" in tl.sample().operator_codes
+        True
+        """
+        return [code.label for code in operator_codes(self._graph)]
+
+    @property
+    def tensors(self) -> pd.DataFrame:
+        """A row for every tensor. `note` says what is wrong with a damaged one.
+
+        >>> tl.sample().tensors.set_index("name").loc["conv/weight", ["layout", "role"]].tolist()
+        ['OHWI', 'weight']
+        """
+        return tensor_table(self._graph)
+
+    @property
+    def operators(self) -> pd.DataFrame:
+        """A row for every operator, with its options as JSON text.
+
+        >>> tl.sample().operators["type"].tolist()[:2]
+        ['CONV_2D', 'DEPTHWISE_CONV_2D']
+        """
+        return operator_table(self._graph)
+
+    def buffer(self, index: int) -> bytes:
+        """The raw bytes of one of the file's buffers.
+
+        >>> tl.sample().buffer(0)
+        b''
+        """
+        return buffer_bytes(self._graph, index)
+
+    def info(self, key: KeyLike) -> TensorInfo:
+        """Describe any tensor, constant or not. No values are read.
+
+        >>> tl.sample().info("conv").layout
+        'NHWC'
+        """
+        return tensor_info(self._graph, resolve(self._graph, key))
+
+    # Constants
+
+    def __getitem__(self, key: KeyLike) -> xr.DataArray:
+        """A constant's stored values, read when they are first needed.
+
+        `key` is a name, an index in subgraph 0, or `(subgraph, index)`.
+
+        >>> tl.sample()["conv/weight"].dims
+        ('O', 'H', 'W', 'I')
+        """
+        return to_array(load(self._graph, resolve(self._graph, key)))
+
+    def __iter__(self) -> Iterator[KeyLike]:
+        """The key of each constant: its name, or `(subgraph, index)` where that is not unique."""
+        return (shortest_key(self._graph, key) for key, _ in self._graph.constants())
+
+    def __contains__(self, key: object) -> bool:
+        """Whether any tensor, constant or not, has this key."""
+        return has_key(self._graph, key)
+
+    # Looking for trouble
+
+    def stats(self, *, by: Literal["channel"] | None = None) -> pd.DataFrame:
+        """A row for each constant, or with `by="channel"` for each of its channels.
+
+        `min`, `max`, `mean` and `std` are of the finite real values; `zeros`, `nans` and `infs`
+        are counts. A constant that is damaged or holds no real numbers says so in `note`.
+        Every weight is read once, in pieces.
+
+        >>> table = tl.sample().stats().set_index("name")
+        >>> table.loc[["conv/weight", "hidden/weight"], ["layout", "count", "nans"]]
+                      layout  count  nans
+        name
+        conv/weight     OHWI    288     0
+        hidden/weight     OI  65536     0
+        """
+        return model_stats(self._graph, by)
+
+    def lint(self, *, target: str | None = None, executor: Executor | None = None) -> pd.DataFrame:
+        """Check the structure and the quantization under a target's rules, without running.
+
+        Each row has a `severity` (`error` for a broken rule; `warning` or `note` for a suspicion),
+        a stable `code`, the tensor at fault (`subgraph`, `id`, `name`), a `message` and a `fix`.
+        `target` is `"one"` or `"litert"`, and by default is the model's own.
+
+        >>> m = tl.sample()
+        >>> m.lint().empty
+        True
+        >>> m.replace({"conv/bias": m["conv/bias"] * np.nan}).lint()[["severity", "code", "name"]]
+          severity        code       name
+        0    error  nan-values  conv/bias
+        """
+        return lint(self._graph, target, executor=executor)
+
+    def inspect(self, *, data: Any = None, reference: Any = None) -> "Inspector":
+        """The inspector: browse, quantize, dump and save in a notebook cell's output.
+
+        With `data` it also runs the model, to show activations, where the error arises, which
+        weights are to blame, and plans for a byte budget. `reference` is a model or a path to
+        compare with, usually the float model that this one was made from.
+
+        >>> inputs, labels = tl.sample_data()
+        >>> tl.sample().inspect(data=inputs)
+        <tensorlab inspector: digits.circle, 19 tensors, 0 edits>
+        """
+        from tensorlab._widgets.inspector import Inspector
+
+        return Inspector(self, data=data, reference=reference)
+
+    # Running and measuring
+
+    def run(
+        self,
+        inputs: object,
+        *,
+        keep: KeyLike | Iterable[KeyLike] | None = None,
+        signature: str | None = None,
+        kernels: str | None = None,
+    ) -> Trace:
+        """Run the model once on LiteRT, from a fresh state. Needs the `run` extra.
+
+        `inputs` is an array, or a list or dict of them. Floats are quantized for a quantized
+        input, and a DataArray is transposed by name. `keep` adds tensors to the outputs: keys, or
+        `"all"` for every activation. `kernels` is `"optimized"`, `"reference"` or `"simulated"`;
+        by default they are optimized, unless the model's quantization has to be simulated.
+
+        >>> inputs, labels = tl.sample_data()
+        >>> trace = tl.sample().run(inputs[:1], keep="all")
+        >>> bool(trace["logits"].values.argmax() == labels[0])
+        True
+        """
+        from tensorlab._runtime.cache import prepared
+
+        kept = entry_of(self._graph, signature).resolve_kept(keep)
+        session = prepared(self, self._graph, kept, signature, kernels)
+        return Trace(session.entry, session.run(inputs), session.kernels, session.reason)
+
+    def calibrate(
+        self,
+        data: Any,
+        *,
+        method: str | None = None,
+        activations: str | None = None,
+        signature: str | None = None,
+        executor: Executor | None = None,
+    ) -> pd.DataFrame:
+        """Run the model on `data` and return the range of each float activation.
+
+        Edit the table as you like and pass it to `quantize(..., ranges=...)`. Its column
+        `infinite` marks tensors that also held infinities, which `min` and `max` leave out.
+
+        `method` is `"minmax"` (the default for TFLite), ONE's `"percentile"` (the default for
+        circle) or `"moving_average"`, or `"histogram"`, which finds the range with the least
+        squared error for the type in `activations`. ONE's two take a number: `"percentile99.9"`.
+
+        >>> inputs, _ = tl.sample_data()
+        >>> ranges = tl.sample().calibrate(inputs[:20], method="minmax")
+        >>> ranges[["name", "min", "max"]].head(1)
+            name  min  max
+        0  image  0.0  1.0
+        """
+        from tensorlab._analysis.calibration import calibrate
+
+        return calibrate(
+            self._graph,
+            data,
+            method,
+            activations=activations,
+            signature=signature,
+            executor=executor,
+        )
+
+    def sensitivity(
+        self,
+        data: Any,
+        schemes: Schemes = None,
+        *,
+        metric: MetricLike = "sqnr",
+        activations: str | bool | None = None,
+        target: str | None = None,
+        signature: str | None = None,
+        trial_samples: int | None = None,
+        executor: Executor | None = None,
+    ) -> pd.DataFrame:
+        """What quantizing one tensor alone does to the output on `data`; the worst row is first.
+
+        Each weight is tried at each of `schemes`, by default the target's usual ones. With a type
+        in `activations`, each activation is tried too, on its calibrated range; with `"dynamic"`,
+        weights are tried on hybrid kernels.
+
+        `metric` is `"sqnr"`, `"kl"` (for logits along the last axis) or `f(reference, output)`,
+        which gets one sample's output, or a list if there are several, and returns a number.
+        `trial_samples` measures on only that many samples; gptq learns from the others.
+
+        >>> inputs, _ = tl.sample_data()
+        >>> blame = tl.sample().sensitivity(inputs[:8], ["int4"], metric="kl")
+        >>> blame.columns.tolist()
+        ['subgraph', 'id', 'name', 'kind', 'scheme', 'nbytes', 'kl', 'sqnr', 'note']
+        >>> blame.kl.is_monotonic_decreasing
+        True
+        """
+        from tensorlab._analysis.sensitivity import sensitivity
+        from tensorlab._analysis.sensitivity.study import study_of
+
+        study = study_of(
+            self._graph,
+            data,
+            metric=metric,
+            activations=activations,
+            target=target,
+            signature=signature,
+            trial_samples=trial_samples,
+            executor=executor,
+        )
+        return sensitivity(study, study.schemes(schemes))
+
+    def plan(
+        self,
+        data: Any,
+        *,
+        max_bytes: float | None = None,
+        min_sqnr: float | None = None,
+        schemes: Schemes = None,
+        metric: MetricLike = "sqnr",
+        activations: str | bool | None = None,
+        target: str | None = None,
+        signature: str | None = None,
+        trial_samples: int | None = None,
+        sensitivity: pd.DataFrame | None = None,
+        executor: Executor | None = None,
+    ) -> Plan:
+        """A scheme for each weight, chosen by its measured effect and verified on `data`.
+
+        `max_bytes` gives the best model whose saved file is no larger; `min_sqnr` the smallest
+        whose output reaches that many dB. `activations` is as in `quantize`, and the other options
+        as in `sensitivity`. Pass that method's table as `sensitivity` to skip measuring again.
+
+        >>> m, (inputs, _) = tl.sample(), tl.sample_data()
+        >>> m.quantize(m.plan(inputs[:8], max_bytes=50_000)).save("small.circle")
+        >>> import os
+        >>> os.path.getsize("small.circle") <= 50_000
+        True
+        """
+        from tensorlab._analysis.sensitivity.study import study_of
+        from tensorlab._optimize.plan import check_goal, make_plan
+
+        goal = check_goal(max_bytes, min_sqnr)
+        study = study_of(
+            self._graph,
+            data,
+            metric=metric,
+            activations=activations,
+            target=target,
+            signature=signature,
+            trial_samples=trial_samples,
+            executor=executor,
+        )
+        record, built = make_plan(study, schemes, sensitivity, *goal)
+        return Plan(record, (self._graph, *built))
+
+    # Edits, each of which returns a new model
+
+    def quantize(
+        self,
+        scheme: str | Scheme | Plan | None = None,
+        *,
+        activations: str | None = None,
+        data: Any = None,
+        ranges: pd.DataFrame | None = None,
+        overrides: Overrides | None = None,
+        input_type: str | None = None,
+        output_type: str | None = None,
+        target: str | None = None,
+        calibration: str | None = None,
+        executor: Executor | None = None,
+    ) -> Self:
+        """A model whose weights have `scheme`. Its `changes` say what was done, and why.
+
+        `activations` is None for weights only, `"dynamic"` for hybrid kernels, or a type for a
+        full-integer model, which needs `data` or `ranges` and takes `input_type`, `output_type`
+        and a `calibration` method. `target` is `"one"` or `"litert"`, by default the format's.
+
+        `overrides` maps keys, globs and operator types to other schemes, or to None to leave
+        weights as they are. A key beats a glob, and a glob an operator type. With overrides and
+        no `scheme`, only what they match is quantized.
+
+        `scheme` can also be a `Plan`, which brings its own activations and target. The method
+        `gptq`, in a scheme, an override or a plan, needs `data`.
+
+        >>> m = tl.sample().quantize("int4/block32", overrides={"logits/*": "int8"})
+        >>> m["hidden/weight"].tl.quantization, m["logits/weight"].tl.quantization
+        (Quantization(block32, 2048 scales), Quantization(channel, axis=0, 10 scales))
+        >>> m.changes.set_index("name").action["conv/weight"]
+        'fell back'
+        """
+        from tensorlab._formats.qconfig import is_config
+        from tensorlab._optimize.compensated import asks_for_gptq, quantize_compensated
+        from tensorlab._passes.weights import choose_schemes, quantize_weights
+
+        integer_only = {
+            "ranges": ranges,
+            "input_type": input_type,
+            "output_type": output_type,
+            "calibration": calibration,
+        }
+        shared = {"data": data, "overrides": overrides, "target": target, "executor": executor}
+        options: dict[str, Any] = integer_only | shared
+        if isinstance(scheme, Plan):
+            if scheme._record.activations in (None, "dynamic"):
+                _refuse_unused(integer_only)
+            return type(self)(*scheme._apply(self._graph, activations=activations, **options))
+        is_integer = activations not in (None, "dynamic") or is_config(overrides)
+        if asks_for_gptq(scheme, overrides):
+            _refuse_unused({} if is_integer else integer_only)
+            return type(self)(*quantize_compensated(self._graph, scheme, activations, **options))
+        if is_integer:
+            from tensorlab._optimize.integer_model import quantize_integer
+
+            return type(self)(*quantize_integer(self._graph, scheme, activations, **options))
+        _refuse_unused(integer_only | {"data": data})
+        if scheme is None and overrides is None:
+            scheme = "int8"
+        graph, changes = quantize_weights(
+            self._graph,
+            choose_schemes(
+                self._graph, None if scheme is None else Scheme.parse(scheme), overrides
+            ),
+            target=choose_target(target, self._graph.target),
+            dynamic=activations == "dynamic",
+            executor=executor,
+        )
+        if graph is self._graph:
+            warn(f"no weight of {graph.name} was quantized: the result's `changes` say why")
+        return type(self)(graph, changes)
+
+    def replace(
+        self, values: Mapping[KeyLike, xr.DataArray | Array], *, target: str | None = None
+    ) -> Self:
+        """A model in which these constants have new values; others on the same buffer keep theirs.
+
+        A DataArray with the tensor's dims in another order is transposed. A quantized one is
+        wired to its layers for `target`, just as `quantize` would. In a full-integer model, floats
+        are rounded to the tensor's scales, and a bias follows the new scales of its weight.
+
+        >>> m = tl.sample()
+        >>> m2 = m.replace({"hidden/weight": m["hidden/weight"].tl.quantize("int8")})
+        >>> m2["hidden/weight"].dtype, m["hidden/weight"].dtype
+        (dtype('int8'), dtype('float32'))
+        """
+        from tensorlab._passes.replacing import replace_constants
+
+        graph = self._graph
+        new = replacements(graph, values)
+        return type(self)(*replace_constants(graph, new, choose_target(target, graph.target)))
+
+    def fold_batch_norms(self) -> Self:
+        """A float model in which layers have taken in the per-channel MUL and ADD after them.
+
+        Some exporters leave batch norms in this form, which 8-bit activations cannot carry. The
+        outputs stay the same, but the folded layers have new weights and so new results: calibrate
+        this model, and compare with it.
+
+        >>> m = tl.from_recipe('''
+        ...     operand { name: "x" type: FLOAT32 shape { dim: [1, 1] } }
+        ...     operand { name: "w" type: FLOAT32 shape { dim: [1, 1] }
+        ...               filler { tag: "constant" arg: "3" } }
+        ...     operand { name: "y" type: FLOAT32 shape { dim: [1, 1] } }
+        ...     operand { name: "z" type: FLOAT32 shape { dim: [1, 1] } }
+        ...     operation { type: "FullyConnected" input: ["x", "w", ""] output: "y" }
+        ...     operation { type: "Mul" input: ["y", "w"] output: "z" }
+        ...     input: "x" output: "z"''')
+        >>> m.fold_batch_norms().operators["type"].tolist()
+        ['FULLY_CONNECTED']
+        """
+        from tensorlab._passes.integer.folding import fold_batch_norms
+
+        graph, changes = fold_batch_norms(self._graph)
+        if not changes:
+            warn(f"{graph.name} has no batch norm to fold, so the model is the same")
+        return type(self)(graph, changes)
+
+    def with_batch(self, size: int) -> Self:
+        """The same model for `size` samples at a time, with every shape updated.
+
+        Raises, naming the operator, where one would mix samples or has a fixed batch size.
+
+        >>> batched = tl.sample().with_batch(360)
+        >>> inputs, labels = tl.sample_data()
+        >>> batched.run(inputs).outputs[0].shape
+        (360, 10)
+        """
+        from tensorlab._passes.batching import with_batch
+
+        return type(self)(*with_batch(self._graph, size))
+
+    def extract(
+        self, inputs: KeyLike | Iterable[KeyLike], outputs: KeyLike | Iterable[KeyLike]
+    ) -> Self:
+        """The part of the model that computes `outputs` from `inputs`, each a key or a list.
+
+        Tensors keep their names and get new ids. Signatures, and metadata that describes the whole
+        model, are left behind.
+
+        >>> head = tl.sample().extract(["flat"], ["logits"])
+        >>> head.operators["type"].tolist()
+        ['FULLY_CONNECTED', 'FULLY_CONNECTED']
+        """
+        graph = self._graph
+        return type(self)(extract(graph, resolve_all(graph, inputs), resolve_all(graph, outputs)))
+
+    def refill(self, seed: int = 0, *, filler: "FillerLike" = None) -> Self:
+        """The same graph, with random values of the same mean and spread in each learned tensor.
+
+        Types, scales and shared buffers stay, so it runs wherever this model does. `changes` says
+        which constants were kept, and why. `filler` changes that choice, as in `to_recipe`.
+
+        >>> decoy = tl.sample().refill(seed=1)
+        >>> decoy.changes.query("action == 'kept'").name.tolist()
+        ['flat/shape']
+        """
+        from tensorlab._api.filler import choices_for
+        from tensorlab._formats.recipes.noise import check_seed
+        from tensorlab._formats.recipes.refill import refill
+
+        seed = check_seed(seed)
+        return type(self)(*refill(self._graph, choices_for(self, filler), seed))
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        """What the edit that made this model did to each tensor, and why; empty after `open`.
+
+        >>> tl.sample().quantize("int8").changes.iloc[0].tolist()[2:]
+        ['conv/bias', 'kept', 'it is a bias']
+        """
+        return change_table(self._changes)
+
+    # Writing files
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, as circle or TFLite according to the suffix.
+
+        The write is all or nothing, so it is safe to save over the file that is open. What the
+        format cannot hold is refused by name.
+
+        >>> tl.sample().save("digits.tflite")
+        """
+        from tensorlab._runtime.export import export
+
+        export(self._graph, path)
+
+    def dump(
+        self,
+        path: Destination,
+        *,
+        format: str | None = None,
+        layout: str | None = None,
+        scales: bool = True,
+    ) -> pd.DataFrame:
+        """Write every constant to a folder, an `.h5` file, or a `.zip` or stream of that folder.
+
+        A folder gets a file for each tensor (`npz` by default; see `.tl.dump` for the formats)
+        and `manifest.json`, which also has the Q31 multipliers of integer layers. `h5` and
+        `qparam` include the parameters of activations. `layout` applies to the tensors that it
+        fits. Returns a row for each tensor: its file, and what was changed or why it was left out.
+
+        >>> written = tl.sample().dump("weights/")
+        >>> written.set_index("name").loc["conv/weight", ["dtype", "layout"]].tolist()
+        ['float32', 'OHWI']
+        >>> tl.read_dump("weights/", key="conv/weight").shape
+        (32, 3, 3, 1)
+        """
+        return write_constants(self._graph, path, format, layout, scales=scales)
+
+    def to_recipe(self, filler: "FillerLike" = None) -> str:
+        """The model as text that `tl.from_recipe` and ONE's tflchef or circlechef read.
+
+        By default learned tensors are reduced to their mean and spread, so the text can be shared.
+        `filler` is a `TensorFiller`, a dict of changes to the default one, or `"explicit"` to keep
+        every value exactly. A warning lists whatever the language cannot express.
+
+        >>> m = tl.sample()
+        >>> 'tag: "gaussian"' in m.to_recipe()
+        True
+        >>> twin = tl.from_recipe(m.to_recipe(filler="explicit"))
+        >>> bool((twin["conv/weight"] == m["conv/weight"]).all())
+        True
+        """
+        from tensorlab._api.filler import choices_for
+        from tensorlab._formats.recipes.writer import write_recipe
+
+        return write_recipe(self._graph, choices_for(self, filler))
+
+    def to_qconfig(self, path: PathLike | None = None) -> dict[str, Any]:
+        """ONE's quantization config for this uint8 or int16 model, also written to `path` if given.
+
+        circle-quantizer takes it as `--config`, and `quantize` as `overrides`.
+
+        >>> inputs, _ = tl.sample_data()
+        >>> mixed = tl.sample().quantize(
+        ...     "uint8", activations="uint8", data=inputs[:20], overrides={"logits": "int16"}
+        ... )
+        >>> mixed.to_qconfig("qconf.json")["layers"]
+        [{'name': 'logits', 'dtype': 'int16', 'granularity': 'channel'}]
+        """
+        from tensorlab._formats.qconfig import config_of, write_config
+
+        config = config_of(self._graph)
+        if path is not None:
+            write_config(config, path)
+        return config
+
+    # Display and pickling
+
+    def __repr__(self) -> str:
+        return model_card(self._graph, self._changes).text()
+
+    def _repr_html_(self) -> str:
+        return model_card(self._graph, self._changes).html()
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return [key for key in self if isinstance(key, str)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        graph = self._graph
+        if graph.source is None or self._changes:
+            return type(self), (graph, self._changes)
+        return type(self), (_Unread(graph.source, graph.name),)
+
+
+class _Unread:
+    """Pickles as a file's path, and unpickles as its graph."""
+
+    def __init__(self, source: Blob, name: str) -> None:
+        self._arguments = source, name
+
+    def __reduce__(self) -> tuple[Any, tuple[Blob, str]]:
+        return read_blob, self._arguments
+
+
+def _refuse_unused(arguments: Mapping[str, object]) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise ArgumentError(
+                f"{name} would change nothing, as only the weights are quantized: add "
+                'activations="int8" (or "uint8", "int16") for a full-integer model'
+            )
