@@ -24,7 +24,7 @@ from tensorlab._api.plan import Plan
 from tensorlab._api.trace import Trace
 from tensorlab._arrays.convert import replacements, to_array
 from tensorlab._core.dtypes import Array
-from tensorlab._core.errors import ArgumentError, warn
+from tensorlab._core.errors import warn
 from tensorlab._core.extraction import extract
 from tensorlab._core.graph import Change, Graph
 from tensorlab._core.keys import KeyLike, has_key, resolve, resolve_all, shortest_key
@@ -426,44 +426,22 @@ class Model:
         >>> m.changes.set_index("name").action["conv/weight"]
         'fell back'
         """
-        from tensorlab._formats.qconfig import is_config
-        from tensorlab._optimize.compensated import asks_for_gptq, quantize_compensated
-        from tensorlab._passes.weights import choose_schemes, quantize_weights
+        from tensorlab._optimize.quantize import quantize
 
-        integer_only = {
-            "ranges": ranges,
-            "input_type": input_type,
-            "output_type": output_type,
-            "calibration": calibration,
-        }
-        shared = {"data": data, "overrides": overrides, "target": target, "executor": executor}
-        options: dict[str, Any] = integer_only | shared
-        if isinstance(scheme, Plan):
-            if scheme._record.activations in (None, "dynamic"):
-                _refuse_unused(integer_only)
-            return type(self)(*scheme._apply(self._graph, activations=activations, **options))
-        is_integer = activations not in (None, "dynamic") or is_config(overrides)
-        if asks_for_gptq(scheme, overrides):
-            _refuse_unused({} if is_integer else integer_only)
-            return type(self)(*quantize_compensated(self._graph, scheme, activations, **options))
-        if is_integer:
-            from tensorlab._optimize.integer_model import quantize_integer
-
-            return type(self)(*quantize_integer(self._graph, scheme, activations, **options))
-        _refuse_unused(integer_only | {"data": data})
-        if scheme is None and overrides is None:
-            scheme = "int8"
-        graph, changes = quantize_weights(
+        graph, changes = quantize(
             self._graph,
-            choose_schemes(
-                self._graph, None if scheme is None else Scheme.parse(scheme), overrides
-            ),
-            target=choose_target(target, self._graph.target),
-            dynamic=activations == "dynamic",
+            scheme._record if isinstance(scheme, Plan) else scheme,
+            verified=scheme._verified if isinstance(scheme, Plan) else None,
+            activations=activations,
+            data=data,
+            ranges=ranges,
+            overrides=overrides,
+            input_type=input_type,
+            output_type=output_type,
+            target=target,
+            calibration=calibration,
             executor=executor,
         )
-        if graph is self._graph:
-            warn(f"no weight of {graph.name} was quantized: the result's `changes` say why")
         return type(self)(graph, changes)
 
     def replace(
@@ -668,12 +646,3 @@ class _Unread:
 
     def __reduce__(self) -> tuple[Any, tuple[Blob, str]]:
         return read_blob, self._arguments
-
-
-def _refuse_unused(arguments: Mapping[str, object]) -> None:
-    for name, value in arguments.items():
-        if value is not None:
-            raise ArgumentError(
-                f"{name} would change nothing, as only the weights are quantized: add "
-                'activations="int8" (or "uint8", "int16") for a full-integer model'
-            )

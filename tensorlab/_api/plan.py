@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from tensorlab._analysis.tables import printable, typed_frame
-from tensorlab._core.errors import ArgumentError
 from tensorlab._core.graph import Change, Graph
 from tensorlab._formats import plans
 from tensorlab._formats.files import PathLike
@@ -106,23 +105,6 @@ class Plan:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._record,)
-
-    def _apply(self, graph: Graph, **options: Any) -> tuple[Graph, list[Change]]:
-        """With nothing new to go by, the model that verified the plan is the answer."""
-        from tensorlab._optimize.plan.applying import apply_plan
-
-        record = self._record
-        for name in ("activations", "target"):
-            asked, planned = options.pop(name), getattr(record, name)
-            if asked is not None and asked != planned:
-                raise ArgumentError(
-                    f"the plan has {name}={planned!r}, not {asked!r}: leave the argument out, "
-                    "or make a plan with it"
-                )
-        is_same = all(value is None for name, value in options.items() if name != "executor")
-        if is_same and self._verified and self._verified[0] is graph:
-            return self._verified[1:]
-        return apply_plan(graph, record, **options)
 
     @property
     def _summary(self) -> str:
