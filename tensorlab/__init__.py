@@ -4,13 +4,11 @@ import typing as _typing
 
 from tensorlab._api.accessor import unpack  # also registers `.tl`
 from tensorlab._api.compare import compare
-from tensorlab._api.dumps import read_dump
 from tensorlab._api.filler import TensorFiller
 from tensorlab._api.info import TensorInfo
 from tensorlab._api.model import Model
-from tensorlab._api.opening import open
+from tensorlab._api.opening import from_recipe, open, read_dump
 from tensorlab._api.plan import Plan, read_plan
-from tensorlab._api.recipes import from_recipe
 from tensorlab._api.sample import sample, sample_data
 from tensorlab._api.survey import survey
 from tensorlab._api.trace import Trace

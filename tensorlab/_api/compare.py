@@ -9,15 +9,14 @@ import pandas as pd
 from tensorlab._api.model import Model
 from tensorlab._api.trace import Trace
 from tensorlab._core.errors import ArgumentTypeError
+from tensorlab._formats.dumps.payload import head
 from tensorlab._formats.files import PathLike, as_path
+from tensorlab._formats.flatbuffer.identify import format_in
 from tensorlab._formats.flatbuffer.reader import read_model
 from tensorlab._formats.sources import open_source
 
 if TYPE_CHECKING:
     from tensorlab._analysis.compare.running import Side
-
-_MODEL_SUFFIXES = (".circle", ".tflite")
-_MODEL_MARKS = (b"CIR0", b"TFL3")
 
 
 def compare(
@@ -80,8 +79,7 @@ def _side(given: object) -> "Side":
         )
     path = as_path(given)
     if not path.is_dir():
-        file = open_source(path)
-        mark = file.read(0, min(8, file.nbytes))[4:].tobytes()
-        if mark in _MODEL_MARKS or path.suffix.lower() in _MODEL_SUFFIXES:
+        is_model = format_in(head(open_source(path), 8))
+        if is_model or path.suffix.lower() in (".circle", ".tflite"):
             return read_model(path)
     return Dump.of(path.name, read_many(path))

@@ -38,7 +38,7 @@ from tensorlab._formats.flatbuffer.reader import read_blob
 from tensorlab._formats.metadata import decode_metadata, follow_operators
 from tensorlab._ops.entry import entry_of
 from tensorlab._passes.overrides import Overrides
-from tensorlab._render.static import model_card
+from tensorlab._render.cards import model_card
 
 if TYPE_CHECKING:
     from tensorlab._api.filler import FillerLike

@@ -10,7 +10,7 @@ from tensorlab._core.graph import Change, Graph
 from tensorlab._formats import plans
 from tensorlab._formats.files import PathLike
 from tensorlab._formats.plans import PlanRecord, Point
-from tensorlab._render.static import plan_card
+from tensorlab._render.cards import plan_card
 
 _UNKNOWN = Point(0, math.nan, math.nan)
 

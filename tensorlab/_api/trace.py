@@ -14,7 +14,7 @@ from tensorlab._core.keys import KeyLike, mention, shortest_key
 from tensorlab._formats.dumps import Destination, write_many
 from tensorlab._ops.entry import Entry
 from tensorlab._ops.inference import role_of
-from tensorlab._render.static import trace_card
+from tensorlab._render.cards import trace_card
 
 
 class Trace:

@@ -6,7 +6,7 @@ from typing import Any
 from IPython.core.error import UsageError
 from IPython.core.magic import needs_local_scope, no_var_expand
 
-from tensorlab._commands import words
+from tensorlab._commands import splitting
 from tensorlab._commands.catalog import CELL_COMMANDS, NOTEBOOK_COMMANDS, TERMINAL_COMMANDS
 from tensorlab._commands.command import overview, parse
 from tensorlab._commands.values import Variables
@@ -19,7 +19,7 @@ def load(shell: Any) -> None:
     def magic(line: str, cell: str | None = None, local_ns: Variables | None = None) -> Any:
         variables = ChainMap(dict(local_ns or {}), shell.user_ns)
         try:
-            given = words.split(line.rstrip("; "), variables)
+            given = splitting.split(line.rstrip("; "), variables)
             result = _run(shell, given, cell, variables)
         except (TensorlabError, OSError) as error:
             raise UsageError(str(error)) from None  # one line, and it still stops "Run All"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlab._core.dtypes import Array
-from tensorlab._render.subject import Reading
+from tensorlab._render.displayed import Reading
 
 
 class ChannelMarks(NamedTuple):

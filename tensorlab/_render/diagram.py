@@ -12,8 +12,8 @@ from tensorlab._formats.constants import fault_of, load
 from tensorlab._ops.inference import role_of
 from tensorlab._ops.operators import rule_of
 from tensorlab._ops.unpacking import unpacking_of
-from tensorlab._render.layered import Link, place
-from tensorlab._render.words import format_shape
+from tensorlab._render.formatting import format_shape
+from tensorlab._render.graph_layout import Link, place
 
 FAMILIES = ("other", "layer", "elementwise", "spatial", "conversion", "interface")
 """Kinds of node, in the order of the series colors."""

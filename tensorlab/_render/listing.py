@@ -15,7 +15,7 @@ from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Graph, Key
 from tensorlab._formats import constants
 from tensorlab._ops.inference import dims_of, role_of
-from tensorlab._render.bins import sparkline
+from tensorlab._render.histograms import sparkline
 
 MEASURES = ("min", "max", "mean", "std", "zeros", "nans", "infs")
 

@@ -19,14 +19,14 @@ class LayerSize(NamedTuple):
     nbytes: int
 
 
-class Bytes(NamedTuple):
+class ByteBreakdown(NamedTuple):
     layers: list[LayerSize]
     """Largest first. The smallest, if there are very many, are summed in one without a key."""
     by_type: list[tuple[str, int]]
     by_operator: list[tuple[str, int]]
 
 
-def bytes_of(graph: Graph) -> Bytes:
+def bytes_of(graph: Graph) -> ByteBreakdown:
     """The bytes of the constants. A shared buffer counts once, for its first reader."""
     held: dict[object, list[Key]] = {}
     operators: dict[object, str] = {}
@@ -51,7 +51,7 @@ def bytes_of(graph: Graph) -> Bytes:
     if rest := layers[_MOST_LAYERS:]:
         total = sum(found.nbytes for found in rest)
         layers[_MOST_LAYERS:] = [LayerSize(None, f"{len(rest):,} smaller layers", "", "", total)]
-    return Bytes(layers, by_type.most_common(), by_operator.most_common())
+    return ByteBreakdown(layers, by_type.most_common(), by_operator.most_common())
 
 
 def _layer(graph: Graph, keys: list[Key], operator: str) -> LayerSize:

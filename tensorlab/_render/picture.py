@@ -9,10 +9,10 @@ import numpy as np
 
 from tensorlab._core.dims import layout_name
 from tensorlab._core.dtypes import Array
-from tensorlab._render.bins import Bins, histogram, step_of
-from tensorlab._render.subject import Displayed
+from tensorlab._render.displayed import Displayed
+from tensorlab._render.formatting import format_shape
+from tensorlab._render.histograms import Bins, histogram, step_of
 from tensorlab._render.tiles import Viewport, color_limits, tile
-from tensorlab._render.words import format_shape
 
 _HEIGHT, _HEATMAP_WIDTH, _GAP, _BARS, _BAR_WIDTH = 132, 396, 16, 56, 4
 

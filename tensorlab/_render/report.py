@@ -9,13 +9,13 @@ from tensorlab._compute.progress import track
 from tensorlab._core.graph import Graph
 from tensorlab._formats.files import PathLike, atomic_write
 from tensorlab._ops.inference import dims_of
+from tensorlab._render.cards import headline, interface_section, name_tag, shape_with_layout
 from tensorlab._render.diagram import Diagram
 from tensorlab._render.diagram_svg import diagram_svg
+from tensorlab._render.formatting import format_bytes, plural
 from tensorlab._render.listing import Listing
 from tensorlab._render.markup import Markup, join, table, tag
 from tensorlab._render.overview import bytes_of, interface_of
-from tensorlab._render.static import headline, interface_section, name_tag, shape_with_layout
-from tensorlab._render.words import format_bytes, plural
 
 _MOST_LAYERS = 15
 _MOST_OPERATORS_DRAWN = 5000

@@ -8,8 +8,8 @@ from functools import reduce
 import numpy as np
 
 from tensorlab._core.dtypes import Array
+from tensorlab._render.displayed import Reading
 from tensorlab._render.pieces import Patch, Region
-from tensorlab._render.subject import Reading
 
 Span = tuple[int, int]
 

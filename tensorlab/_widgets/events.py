@@ -15,7 +15,7 @@ Topic = Literal[
     "trial",
     "dump",
     "filter",
-    "evidence",
+    "measurements",
     "budget",
     "status",
     "code",
@@ -23,7 +23,7 @@ Topic = Literal[
 """What can change.
 
 `model` is the working copy, `subject` what the tensor views draw, `trial` the quantize settings,
-`evidence` the data, the reference and all that was measured with them.
+`measurements` the data, the reference and all that was measured with them.
 """
 
 

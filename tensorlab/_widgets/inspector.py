@@ -10,17 +10,17 @@ from tensorlab._arrays.convert import to_data
 from tensorlab._core.errors import ArgumentTypeError
 from tensorlab._core.keys import KeyLike, shortest_key
 from tensorlab._numerics.alignment import in_order_of
-from tensorlab._render.words import format_shape, plural
+from tensorlab._render.formatting import format_shape, plural
+from tensorlab._widgets.app import App
 from tensorlab._widgets.controls.kit import Kit
 from tensorlab._widgets.controls.toolbars import top_bar
-from tensorlab._widgets.focus import LoneTensor
 from tensorlab._widgets.panels import model_deck, tensor_deck
-from tensorlab._widgets.shell import Shell
-from tensorlab._widgets.state import State
+from tensorlab._widgets.state import InspectorState
+from tensorlab._widgets.tensor_state import ViewerState
 from tensorlab._widgets.views.chrome.status import StatusView
 
 
-class Inspector(Shell[State]):
+class Inspector(App[InspectorState]):
     """A model on screen, from `Model.inspect` or `%tl`. Edits go to a working copy, `model`.
 
     >>> ui = tl.sample().inspect()
@@ -34,9 +34,9 @@ class Inspector(Shell[State]):
             raise ArgumentTypeError(
                 f"the inspector takes a Model, not {type(model).__name__}: use tl.open(path)"
             )
-        super().__init__(State(model, data, reference))
+        super().__init__(InspectorState(model, data, reference))
 
-    def _build(self, kit: Kit, state: State) -> list[Any]:
+    def _build(self, kit: Kit, state: InspectorState) -> list[Any]:
         status = kit.own(StatusView(state))
         return [top_bar(kit, state), *model_deck(kit, state), status, *tensor_deck(kit, state)]
 
@@ -96,15 +96,15 @@ class Inspector(Shell[State]):
         return self.model._repr_html_()
 
 
-class TensorViewer(Shell[LoneTensor]):
+class TensorViewer(App[ViewerState]):
     """One tensor on screen, from `.tl.show()`."""
 
     def __init__(self, array: xr.DataArray, reference: Any = None) -> None:
         dims = tuple(map(str, array.dims))
         other = None if reference is None else in_order_of(to_data(reference), dims)
-        super().__init__(LoneTensor(array, other))
+        super().__init__(ViewerState(array, other))
 
-    def _build(self, kit: Kit, state: LoneTensor) -> list[Any]:
+    def _build(self, kit: Kit, state: ViewerState) -> list[Any]:
         return [*tensor_deck(kit, state), kit.own(StatusView(state))]
 
     @property

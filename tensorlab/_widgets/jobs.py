@@ -17,7 +17,7 @@ _REPORT_EVERY = 0.1  # seconds
 
 
 @dataclass
-class Job:
+class BackgroundJob:
     title: str
     step: str = ""
     done: int = 0
@@ -31,14 +31,14 @@ class Jobs:
     """Runs one job at a time: on a thread in a kernel, and in place anywhere else."""
 
     def __init__(self, events: Events) -> None:
-        self.current: Job | None = None
+        self.current: BackgroundJob | None = None
         self.in_background = "ipykernel" in sys.modules
         self._events = events
 
     def start(self, title: str, work: Callable[[], R], finish: Callable[[R], None]) -> None:
         """Compute `work`, which must leave the state alone, then hand its result to `finish`."""
         self.require_idle()
-        self.current = job = Job(title)
+        self.current = job = BackgroundJob(title)
         self._events.forget_failure()
         self._events.changed("status")
         if self.in_background:
@@ -60,7 +60,7 @@ class Jobs:
         while job := self.current:
             job.ended.wait()
 
-    def _run(self, job: Job, work: Callable[[], R], finish: Callable[[R], None]) -> None:
+    def _run(self, job: BackgroundJob, work: Callable[[], R], finish: Callable[[R], None]) -> None:
         failure = None
         try:
             with watching(lambda *at: self._report(job, *at)), collecting_warnings() as warnings:
@@ -78,7 +78,7 @@ class Jobs:
                 finish(result)
         job.ended.set()
 
-    def _report(self, job: Job, step: str, done: int, total: int | None) -> None:
+    def _report(self, job: BackgroundJob, step: str, done: int, total: int | None) -> None:
         if job.is_cancelled:
             raise KeyboardInterrupt
         job.step, job.done, job.total = step, done, total

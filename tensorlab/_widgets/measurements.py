@@ -13,11 +13,11 @@ from tensorlab._core.errors import ArgumentError
 from tensorlab._core.graph import Key
 from tensorlab._core.keys import shortest_key
 from tensorlab._formats import constants
+from tensorlab._widgets.data_sources import Reference, SampleSource
 from tensorlab._widgets.events import Events, NothingToShowError
-from tensorlab._widgets.focus import Shown
 from tensorlab._widgets.history import Code, History, Version, call
 from tensorlab._widgets.jobs import Jobs
-from tensorlab._widgets.sources import Data, Reference
+from tensorlab._widgets.tensor_state import Shown
 
 NEEDS_DATA = (
     "This needs data to run the model on. Type the path of a .npy, .npz or HDF5 file into Data, "
@@ -36,9 +36,9 @@ class Traces(NamedTuple):
     sample: int
 
 
-class Evidence:
+class Measurements:
     def __init__(self, events: Events, history: History, jobs: Jobs) -> None:
-        self.data: Data | None = None
+        self.data: SampleSource | None = None
         self.reference: Reference | None = None
         self.sample = 0
         self._events, self._history, self._jobs = events, history, jobs
@@ -47,7 +47,7 @@ class Evidence:
     # What is measured with
 
     def use_data(self, given: Any) -> None:
-        self.data = None if given is None else Data.of(given, self._history.current.graph)
+        self.data = None if given is None else SampleSource.of(given, self._history.current.graph)
         self.sample = 0
         if self.data and not (self.data.path or self.data.variable):
             self._history.assume(self.data.code, "the data that the inspector was given")
@@ -61,7 +61,7 @@ class Evidence:
         self._events.forget_failure()
         self._announce()
 
-    def require_data(self) -> Data:
+    def require_data(self) -> SampleSource:
         if self.data is None:
             raise ArgumentError(NEEDS_DATA.replace("into Data", "into Data in the Compare tab"))
         return self.data
@@ -134,7 +134,7 @@ class Evidence:
         return self.data, self.baseline, *further.get(name, ())
 
     def _announce(self) -> None:
-        self._events.changed("evidence", "subject", "selection")
+        self._events.changed("measurements", "subject", "selection")
 
     # Activations
 

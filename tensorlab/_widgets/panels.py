@@ -8,8 +8,8 @@ from tensorlab._widgets.controls.dumping import DumpControls
 from tensorlab._widgets.controls.kit import Kit, show_if
 from tensorlab._widgets.controls.quantizing import quantize_panel
 from tensorlab._widgets.controls.toolbars import table_bar
-from tensorlab._widgets.focus import Focus, Mode
-from tensorlab._widgets.state import State
+from tensorlab._widgets.state import InspectorState
+from tensorlab._widgets.tensor_state import Mode, TensorState
 from tensorlab._widgets.views.chrome.text import TextView
 from tensorlab._widgets.views.model.graph import GraphView
 from tensorlab._widgets.views.model.overview import OverviewView
@@ -25,7 +25,7 @@ from tensorlab._widgets.views.tensor.histogram import HistogramView
 
 _CODE_TITLE = "Python that repeats what you did here; also ui.code"
 
-MODEL_PANELS: dict[str, Callable[[Kit, State], list[Any]]] = {
+MODEL_PANELS: dict[str, Callable[[Kit, InspectorState], list[Any]]] = {
     "Overview": lambda kit, state: [OverviewView(state)],
     "Tensors": lambda kit, state: [table_bar(kit, state), TableView(state)],
     "Graph": lambda kit, state: [GraphView(state)],
@@ -40,7 +40,7 @@ MODEL_PANELS: dict[str, Callable[[Kit, State], list[Any]]] = {
 }
 """The upper deck: rows of controls, and last a view, which takes the remaining height."""
 
-TENSOR_PANELS: dict[Mode, Callable[[Kit, Focus], Any]] = {
+TENSOR_PANELS: dict[Mode, Callable[[Kit, TensorState], Any]] = {
     "Quantize": quantize_panel,
     "Dump": lambda kit, state: DumpControls(kit, state).widget,
 }
@@ -63,7 +63,7 @@ class Pages:
             self.widget.children = list(self._built.values())
 
 
-def model_deck(kit: Kit, state: State) -> list[Any]:
+def model_deck(kit: Kit, state: InspectorState) -> list[Any]:
     def builder(name: str) -> Callable[[], Any]:
         return lambda: kit.column(map(kit.own, MODEL_PANELS[name](kit, state)), "deck")
 
@@ -75,7 +75,7 @@ def model_deck(kit: Kit, state: State) -> list[Any]:
     return [tabs, pages.widget]
 
 
-def tensor_deck(kit: Kit, state: Focus) -> list[Any]:
+def tensor_deck(kit: Kit, state: TensorState) -> list[Any]:
     def builder(mode: Mode) -> Callable[[], Any]:
         return lambda: TENSOR_PANELS[mode](kit, state)
 

@@ -8,22 +8,21 @@ import pandas as pd
 
 from tensorlab._core.errors import ArgumentError
 from tensorlab._core.schemes import Scheme
-from tensorlab._render.words import format_bytes
+from tensorlab._render.formatting import format_bytes
 from tensorlab._widgets.events import Events
-from tensorlab._widgets.history import Code, call
+from tensorlab._widgets.history import call
 from tensorlab._widgets.jobs import Jobs
-from tensorlab._widgets.measurements import Evidence
+from tensorlab._widgets.measurements import Measurements
 
 _ANY_SIZE = 1 << 62  # a plan needs a goal, although its frontier does not depend on it
 
 
 class Planning:
-    def __init__(self, events: Events, evidence: Evidence, jobs: Jobs) -> None:
+    def __init__(self, events: Events, measurements: Measurements, jobs: Jobs) -> None:
         self.schemes: list[str] | None = None
         """Those to try; None for the target's usual ones."""
         self._budget: int | None = None
-        self._events, self._evidence, self._jobs = events, evidence, jobs
-        self._measured_with: Code | None = None
+        self._events, self._measurements, self._jobs = events, measurements, jobs
 
     def set_schemes(self, text: str) -> None:
         words = text.replace(",", " ").split()
@@ -31,11 +30,8 @@ class Planning:
 
     def measure(self) -> None:
         """Find each weight's effect on the output, and the frontier that follows from them."""
-        data, baseline, schemes = (
-            self._evidence.require_data(),
-            self._evidence.baseline,
-            self.schemes,
-        )
+        data, baseline = self._measurements.require_data(), self._measurements.baseline
+        schemes = self.schemes
 
         def work() -> dict[str, Any]:
             measured = baseline.model.sensitivity(data.given, schemes=schemes)
@@ -47,15 +43,15 @@ class Planning:
                 "code": call(f"{baseline.variable}.sensitivity", data.code, schemes=schemes),
             }
 
-        self._evidence.measure("blame", "Measuring each weight", work)
+        self._measurements.measure("blame", "Measuring each weight", work)
 
     @property
     def sensitivity(self) -> pd.DataFrame | None:
-        return (self._evidence.result("blame") or {}).get("sensitivity")
+        return (self._measurements.result("blame") or {}).get("sensitivity")
 
     @property
     def frontier(self) -> pd.DataFrame | None:
-        return (self._evidence.result("blame") or {}).get("frontier")
+        return (self._measurements.result("blame") or {}).get("frontier")
 
     @property
     def budget(self) -> int:
@@ -72,8 +68,8 @@ class Planning:
 
     def apply(self, adopt: Callable[..., None]) -> None:
         """Solve for the budget, check the plan by running it, and `adopt` the model."""
-        budget, measured = self.budget, self._evidence.result("blame")
-        data, baseline = self._evidence.require_data(), self._evidence.baseline
+        budget, measured = self.budget, self._measurements.result("blame")
+        data, baseline = self._measurements.require_data(), self._measurements.baseline
         planned = call(
             f"{baseline.variable}.plan", data.code, max_bytes=budget, sensitivity=measured["code"]
         )
@@ -90,11 +86,7 @@ class Planning:
             outcome = f"{plan.measured:.1f} dB measured, {plan.predicted:.1f} dB predicted"
             counts = plan.table["scheme"].str.partition("/")[0].value_counts()
             mix = ", ".join(f"{count} {dtype or 'unchanged'}" for dtype, count in counts.items())
-            adopt(
-                model,
-                expression,
-                f"Planned {format_bytes(plan.nbytes)} ({mix}): {outcome}",
-                baseline,
-            )
+            title = f"Planned {format_bytes(plan.nbytes)} ({mix}): {outcome}"
+            adopt(model, expression, title, baseline)
 
         self._jobs.start("Planning", work, finish)

@@ -12,16 +12,16 @@ from tensorlab._core.keys import KeyLike, resolve, shortest_key
 from tensorlab._formats import constants
 from tensorlab._formats.tables import export_table, table_suffix
 from tensorlab._passes.weights import quantizable
-from tensorlab._render.describing import Description, describe_tensor
+from tensorlab._render.descriptions import Description, describe_tensor
+from tensorlab._render.formatting import format_bytes, plural
 from tensorlab._render.listing import Filter, Listing
 from tensorlab._render.overview import interface_of
-from tensorlab._render.words import format_bytes, plural
 from tensorlab._widgets.events import Message, NothingToShowError
-from tensorlab._widgets.focus import Focus, Shown
 from tensorlab._widgets.history import Code, History, Version, call
-from tensorlab._widgets.measurements import Evidence
+from tensorlab._widgets.measurements import Measurements
 from tensorlab._widgets.outputs import Output
 from tensorlab._widgets.planning import Planning
+from tensorlab._widgets.tensor_state import Shown, TensorState
 
 Scope = Literal["tensor", "filtered", "all"]
 
@@ -33,18 +33,18 @@ _TABLE_METHODS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-class State(Focus):
+class InspectorState(TensorState):
     def __init__(self, model: Model, data: Any = None, reference: Any = None) -> None:
         super().__init__()
         self.history = History(Version.opened(model, "original", "m"))
-        self.evidence = Evidence(self, self.history, self.jobs)
-        self.planning = Planning(self, self.evidence, self.jobs)
+        self.measurements = Measurements(self, self.history, self.jobs)
+        self.planning = Planning(self, self.measurements, self.jobs)
         self.filter = Filter()
         self.selected = _largest_constant(model._graph)
         self._listing: Listing | None = None
         self._shown: tuple[object, Shown] | None = None
-        self.evidence.use_data(data)
-        self.evidence.use_reference(reference)
+        self.measurements.use_data(data)
+        self.measurements.use_reference(reference)
 
     @property
     def model(self) -> Model:
@@ -73,11 +73,11 @@ class State(Focus):
 
     def _trace_selection(self) -> None:
         if self.selected and not self.graph.tensor(self.selected).is_constant:
-            self.evidence.trace_if_idle()
+            self.measurements.trace_if_idle()
 
     def select_in_baseline(self, key: Key) -> None:
         """Select the working copy's counterpart of one of the baseline's tensors."""
-        twin = self.evidence.translate(key, self.evidence.baseline, self.history.current)
+        twin = self.measurements.translate(key, self.measurements.baseline, self.history.current)
         if twin is None:
             raise ArgumentError("that tensor of the reference has no counterpart in this model")
         self.select(twin)
@@ -92,19 +92,19 @@ class State(Focus):
     def shown(self) -> Shown:
         key = self._key()
         if not self.graph.tensor(key).is_constant:
-            return self.evidence.activation(key)
-        identity = self.history.current, self.evidence.reference, key
+            return self.measurements.activation(key)
+        identity = self.history.current, self.measurements.reference, key
         if self._shown is None or self._shown[0] != identity:
             self._shown = identity, self._constant(key)
         return self._shown[1]
 
     def _constant(self, key: Key) -> Shown:
-        now, (version, twin) = constants.load(self.graph, key), self.evidence.source_of(key)
+        now, (version, twin) = constants.load(self.graph, key), self.measurements.source_of(key)
         if summary := self.listing.summary(key):
             self._summaries[now] = summary
         if version.graph.tensor(twin) is self.graph.tensor(key):
             return Shown(now)
-        return Shown(now, constants.load(version.graph, twin), self.evidence.title_of(version))
+        return Shown(now, constants.load(version.graph, twin), self.measurements.title_of(version))
 
     def _key(self) -> Key:
         if self.selected is None:
@@ -144,7 +144,7 @@ class State(Focus):
                 "an activation cannot be changed on its own: apply to all weights, "
                 "and choose a type for the activations"
             )
-        version, twin = self.evidence.source_of(key)
+        version, twin = self.measurements.source_of(key)
         return version, version.model[twin], version.item(twin)
 
     def _replace(self, array: xr.DataArray, code: str, source: Version, outcome: str) -> None:
@@ -157,7 +157,7 @@ class State(Focus):
         self.adopt(model, expression, f"{name} is {outcome}", current, source)
 
     def _quantize_all(self, scheme: str, activations: str | None) -> None:
-        baseline = self.evidence.baseline
+        baseline = self.measurements.baseline
         calibrated = activations not in (None, "dynamic") or scheme.endswith("gptq")
         data, data_code = self._data_if(calibrated)
         expression = call(
@@ -192,7 +192,7 @@ class State(Focus):
         )
 
     def _data_if(self, is_needed: bool) -> tuple[Any, Code | None]:
-        data = self.evidence.require_data() if is_needed else None
+        data = self.measurements.require_data() if is_needed else None
         return (data.given, data.code) if data else (None, None)
 
     def apply_plan(self) -> None:
@@ -224,10 +224,12 @@ class State(Focus):
     def _moved_from(self, before: Version, report: str) -> None:
         with self.batch():
             if self.selected is not None:
-                self.selected = self.evidence.translate(self.selected, before, self.history.current)
+                self.selected = self.measurements.translate(
+                    self.selected, before, self.history.current
+                )
             self.selected = self.selected or _largest_constant(self.graph)
             self.say(Message("done", report))
-            self.changed("model", "selection", "subject", "evidence", "code")
+            self.changed("model", "selection", "subject", "measurements", "code")
             self._trace_selection()
 
     # Writing
@@ -255,7 +257,7 @@ class State(Focus):
         if self.graph.tensor(key).is_constant:
             array, code = current.model[key], current.item(key)
         else:
-            array, code = self.evidence.activation_array(key)
+            array, code = self.measurements.activation_array(key)
         self._dump(array, output)
         format, layout, scales = self.dump_options
         options = {"format": format, "layout": layout, "scales": None if scales else False}

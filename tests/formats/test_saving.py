@@ -1,4 +1,4 @@
-"""Saving, converting, pickling and shipping models."""
+"""Saving, converting and pickling models, and handing them to workers."""
 
 import errno
 import pickle

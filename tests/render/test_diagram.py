@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import tensorlab as tl
 from tensorlab._render.diagram import Diagram
 from tensorlab._render.diagram_svg import diagram_svg
-from tensorlab._render.layered import Link, place
+from tensorlab._render.graph_layout import Link, place
 from tests import builders, corpus
 
 

@@ -2,7 +2,7 @@ import pytest
 
 import tensorlab as tl
 from tensorlab._formats.constants import load
-from tensorlab._render.describing import describe_tensor, size_with_scales
+from tensorlab._render.descriptions import describe_tensor, size_with_scales
 from tensorlab._render.overview import bytes_of, interface_of
 from tests import builders
 

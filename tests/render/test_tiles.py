@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tensorlab._core.data import TensorData
 from tensorlab._render import pieces
 from tensorlab._render.channels import channels
-from tensorlab._render.subject import DRAFT_SIZE, Displayed, Reading
+from tensorlab._render.displayed import DRAFT_SIZE, Displayed, Reading
 from tensorlab._render.tiles import Viewport, color_limits, peak, tile
 
 

@@ -62,7 +62,7 @@ def test_compare_finds_the_damaged_layer_and_restore_mends_it(drive):
     app.press("Compare")
     frame = app.frame("drift")
     assert frame["labels"][:4] == ["image", "conv", "depthwise", "pointwise"]
-    errors = app.state.evidence.errors()
+    errors = app.state.measurements.errors()
     assert errors[0, tl.sample().info("pool").id] == np.inf, "it only passes an error on"
     app.call("drift", "select", mark=int(np.nanargmin(frame["added_sqnr"])))
     assert app.ui.selected == "pointwise"

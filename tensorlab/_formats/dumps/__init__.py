@@ -5,8 +5,8 @@ all. The other modules hold what the kinds share: descriptions, manifests, folde
 """
 
 from tensorlab._formats.dumps.catalog import FORMATS
-from tensorlab._formats.dumps.read.reading import Source, read_many, read_tensor
-from tensorlab._formats.dumps.write.writing import (
+from tensorlab._formats.dumps.read.reader import Source, read_many, read_tensor
+from tensorlab._formats.dumps.write.writer import (
     Destination,
     DumpReport,
     header_preview,

@@ -18,8 +18,8 @@ from tensorlab._formats.dumps.containers import (
     raw,
 )
 from tensorlab._formats.dumps.description import Json
-from tensorlab._formats.dumps.fitting import Capacity, Fitted
 from tensorlab._formats.dumps.payload import Stream
+from tensorlab._formats.dumps.write.conversion import Capacity, Fitted
 
 
 @dataclass(frozen=True)

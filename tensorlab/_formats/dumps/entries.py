@@ -12,7 +12,7 @@ from tensorlab._core.quantization import Quantization
 from tensorlab._formats.dumps.description import with_parameters
 
 
-class Found(NamedTuple):
+class DumpedTensor(NamedTuple):
     """A tensor in a dump. Listing a dump reads no values."""
 
     key: Key | None
@@ -22,7 +22,7 @@ class Found(NamedTuple):
     load: Callable[[], TensorData]
 
     @classmethod
-    def loaded(cls, key: Key | None, place: str, data: TensorData) -> "Found":
+    def loaded(cls, key: Key | None, place: str, data: TensorData) -> "DumpedTensor":
         return cls(key, data.name, place, lambda: data)
 
 

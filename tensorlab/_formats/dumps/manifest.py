@@ -10,9 +10,9 @@ from tensorlab._core.graph import Graph, Key
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats.dumps import description
 from tensorlab._formats.dumps.description import MARK, VERSION, Json
-from tensorlab._formats.dumps.entries import Found
-from tensorlab._formats.dumps.fitting import Fitted, unfit
+from tensorlab._formats.dumps.entries import DumpedTensor
 from tensorlab._formats.dumps.multipliers import integer_layers
+from tensorlab._formats.dumps.write.conversion import Fitted, unfit
 
 NAME = "manifest.json"
 
@@ -54,9 +54,11 @@ def document(format: str, tensors: list[Json], skipped: list[Json], graph: Graph
     }
 
 
-def scan(manifest: Json, load_file: Callable[[str], TensorData]) -> list[Found]:
+def scan(manifest: Json, load_file: Callable[[str], TensorData]) -> list[DumpedTensor]:
     return [
-        Found(description.key_in(t), str(t["name"]), str(t["file"]), partial(_load, t, load_file))
+        DumpedTensor(
+            description.key_in(t), str(t["name"]), str(t["file"]), partial(_load, t, load_file)
+        )
         for t in manifest["tensors"]
     ]
 

@@ -12,7 +12,7 @@ from tensorlab._formats.dumps.folders import safe_stem
 from tensorlab._widgets.controls.files import FileControls
 from tensorlab._widgets.controls.kit import Kit, set_options
 from tensorlab._widgets.events import NothingToShowError
-from tensorlab._widgets.focus import DumpOptions, Focus
+from tensorlab._widgets.tensor_state import DumpOptions, TensorState
 from tensorlab._widgets.views.chrome.text import TextView
 
 _USUAL_LAYOUTS = ["NCHW", "NHWC", "CHW", "HWC", "NC", "CN", "NCDHW", "NDHWC", "NCW", "NWC",
@@ -20,7 +20,7 @@ _USUAL_LAYOUTS = ["NCHW", "NHWC", "CHW", "HWC", "NC", "CN", "NCDHW", "NDHWC", "N
 
 
 class DumpControls:
-    def __init__(self, kit: Kit, state: Focus) -> None:
+    def __init__(self, kit: Kit, state: TensorState) -> None:
         self._state = state
         self._format = kit.input(
             "Dropdown", self._choose, "format", description="Format", options=list(FORMATS)

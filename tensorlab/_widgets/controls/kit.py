@@ -63,9 +63,6 @@ class Kit:
         widget.observe(lambda change: self._act(lambda: action(change["new"])), "value")
         return widget
 
-    def menu(self, options: Sequence[Any], action: Callable[[Any], object], **traits: Any) -> Any:
-        return self.input("Dropdown", action, options=options, **traits)
-
     def follow(self, topics: Iterable[Topic], show: Callable[[], None]) -> None:
         """Keep controls in step with the state, from now on."""
 

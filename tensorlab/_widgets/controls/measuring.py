@@ -5,43 +5,45 @@ from collections.abc import Callable
 from typing import Any
 
 from tensorlab._widgets.controls.kit import Kit, show_if
-from tensorlab._widgets.state import State
+from tensorlab._widgets.state import InspectorState
 
 _BUDGET_STEPS = 400
 
 
-def activations_bar(kit: Kit, state: State) -> Any:
-    evidence = state.evidence
+def activations_bar(kit: Kit, state: InspectorState) -> Any:
+    measurements = state.measurements
 
     def show() -> None:
-        show_if(evidence.data, slider)
+        show_if(measurements.data, slider)
         with slider.hold_sync():
-            slider.max = evidence.data.count - 1 if evidence.data else 0
+            slider.max = measurements.data.count - 1 if measurements.data else 0
             if not state.jobs.current:  # the handle may be further along already
-                slider.value = evidence.sample
+                slider.value = measurements.sample
 
-    slider = kit.input("IntSlider", evidence.set_sample, "sample", "grow", description="Sample")
-    kit.follow(["evidence"], show)
-    evidence.trace_if_idle()
+    slider = kit.input("IntSlider", measurements.set_sample, "sample", "grow", description="Sample")
+    kit.follow(["measurements"], show)
+    measurements.trace_if_idle()
     return kit.row(
-        [kit.button("Run", evidence.trace, "primary"), slider, _data_field(kit, state)], "ruled"
+        [kit.button("Run", measurements.trace, "primary"), slider, _data_field(kit, state)], "ruled"
     )
 
 
-def compare_bar(kit: Kit, state: State) -> Any:
-    evidence = state.evidence
+def compare_bar(kit: Kit, state: InspectorState) -> Any:
+    measurements = state.measurements
 
     def shown() -> str | None:
-        return (evidence.reference.path or "") if evidence.reference else None
+        return (measurements.reference.path or "") if measurements.reference else None
 
-    reference = _path_field(kit, state, "Reference", evidence.use_reference, shown, "float model")
-    button = kit.button("Compare", evidence.compare, "primary")
+    reference = _path_field(
+        kit, state, "Reference", measurements.use_reference, shown, "float model"
+    )
+    button = kit.button("Compare", measurements.compare, "primary")
     return kit.row(
         [button, kit.group([reference], "push"), _data_field(kit, state, pushed=False)], "ruled"
     )
 
 
-def blame_bar(kit: Kit, state: State) -> Any:
+def blame_bar(kit: Kit, state: InspectorState) -> Any:
     schemes = kit.input(
         "Text", state.planning.set_schemes, "schemes", "spelling", "grow", description="Schemes",
         placeholder="the usual; or a list: int8, int4/block32", continuous_update=False,
@@ -50,7 +52,7 @@ def blame_bar(kit: Kit, state: State) -> Any:
     return kit.row([button, schemes, _data_field(kit, state)], "ruled")
 
 
-def plan_bar(kit: Kit, state: State) -> Any:
+def plan_bar(kit: Kit, state: InspectorState) -> Any:
     planning = state.planning
 
     def extent() -> tuple[float, float]:
@@ -76,23 +78,23 @@ def plan_bar(kit: Kit, state: State) -> Any:
         "IntSlider", slide, "budget", "grow", description="Budget", max=_BUDGET_STEPS, readout=False
     )
     apply = kit.button("Apply plan", state.apply_plan, "primary")
-    kit.follow(["evidence", "budget"], show)
+    kit.follow(["measurements", "budget"], show)
     return kit.row([measure, slider, apply, data], "ruled")
 
 
-def _data_field(kit: Kit, state: State, pushed: bool = True) -> Any:
-    evidence = state.evidence
+def _data_field(kit: Kit, state: InspectorState, pushed: bool = True) -> Any:
+    measurements = state.measurements
 
     def shown() -> str | None:
-        return (evidence.data.path or "") if evidence.data else None
+        return (measurements.data.path or "") if measurements.data else None
 
-    field = _path_field(kit, state, "Data", evidence.use_data, shown, ".npy, .npz or .h5")
+    field = _path_field(kit, state, "Data", measurements.use_data, shown, ".npy, .npz or .h5")
     return kit.group([field], "push") if pushed else field
 
 
 def _path_field(
     kit: Kit,
-    state: State,
+    state: InspectorState,
     label: str,
     use: Callable[[str | None], None],
     shown: Callable[[], str | None],
@@ -110,5 +112,5 @@ def _path_field(
     field = kit.input(
         "Text", load, "source", label.lower(), description=label, continuous_update=False
     )
-    kit.follow(["evidence"], show)
+    kit.follow(["measurements"], show)
     return field

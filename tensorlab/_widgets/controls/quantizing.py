@@ -4,17 +4,17 @@ from typing import Any
 
 from tensorlab._widgets.controls.kit import Kit, set_options, show_if
 from tensorlab._widgets.controls.scheme import SchemeControls
-from tensorlab._widgets.focus import Focus
-from tensorlab._widgets.state import State
+from tensorlab._widgets.state import InspectorState
+from tensorlab._widgets.tensor_state import TensorState
 from tensorlab._widgets.views.tensor.score import ScoreView
 
 _SCOPES = [("this tensor", "tensor"), ("filtered weights", "filtered"), ("all weights", "all")]
 _ACTIVATIONS = {"one": ["uint8", "int16"], "litert": ["dynamic", "int8", "int16"]}
 
 
-def quantize_panel(kit: Kit, state: Focus) -> Any:
+def quantize_panel(kit: Kit, state: TensorState) -> Any:
     restore = kit.button("Restore", state.restore, tooltip="Give this tensor its original values")
-    if isinstance(state, State):
+    if isinstance(state, InspectorState):
         actions = _model_actions(kit, state, restore)
     else:
         actions = [kit.button("Apply", state.apply, "primary"), restore]
@@ -22,13 +22,13 @@ def quantize_panel(kit: Kit, state: Focus) -> Any:
     return kit.column([SchemeControls(kit, state).widget, outcome], "ruled", "shaded")
 
 
-def _model_actions(kit: Kit, state: State, restore: Any) -> list[Any]:
+def _model_actions(kit: Kit, state: InspectorState, restore: Any) -> list[Any]:
     def show_scope(scope: str) -> None:
         show_if(scope == "all", activations)
         show_if(scope == "tensor", restore)
 
     def show_types() -> None:
-        names = _ACTIVATIONS[state.evidence.baseline.graph.target]
+        names = _ACTIVATIONS[state.measurements.baseline.graph.target]
         options = [("float activations", ""), *((f"{name} activations", name) for name in names)]
         set_options(activations, options, activations.value if activations.value in names else "")
 
@@ -39,5 +39,5 @@ def _model_actions(kit: Kit, state: State, restore: Any) -> list[Any]:
         "Dropdown", show_scope, "scope", options=_SCOPES, tooltip="What Apply changes"
     )
     activations = kit.make("Dropdown", "activations", "hidden")
-    kit.follow(["evidence"], show_types)
+    kit.follow(["measurements"], show_types)
     return [scope, activations, kit.button("Apply", apply, "primary"), restore]

@@ -8,8 +8,8 @@ from tensorlab._core.errors import TensorlabError
 from tensorlab._core.schemes import KINDS, Scheme, family_of
 from tensorlab._widgets.controls.kit import Kit, set_options, show_if
 from tensorlab._widgets.events import NothingToShowError
-from tensorlab._widgets.focus import Focus
-from tensorlab._widgets.trials import FakeTrial
+from tensorlab._widgets.previews import FakeTrial
+from tensorlab._widgets.tensor_state import TensorState
 
 _FAKE = "FakeQuantize"
 _OTHERS = [name for name, kind in KINDS.items() if kind.family != "integer" and name != "float32"]
@@ -19,7 +19,7 @@ _LEVELS = [2, 3, 4, 5, 7, 8, 15, 16, 31, 32, 63, 64, 127, 128, 255, 256, 1024, 4
 
 
 class SchemeControls:
-    def __init__(self, kit: Kit, state: Focus) -> None:
+    def __init__(self, kit: Kit, state: TensorState) -> None:
         self._state = state
         self._type = kit.input(
             "Dropdown",

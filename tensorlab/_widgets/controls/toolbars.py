@@ -6,11 +6,11 @@ from typing import Any
 
 from tensorlab._widgets.controls.files import FileControls
 from tensorlab._widgets.controls.kit import Kit, set_options
-from tensorlab._widgets.state import State
+from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.chrome.title import TitleView
 
 
-def top_bar(kit: Kit, state: State) -> Any:
+def top_bar(kit: Kit, state: InspectorState) -> Any:
     def show() -> None:
         undo.disabled, redo.disabled = not state.history.edits, state.history.undone is None
 
@@ -21,7 +21,7 @@ def top_bar(kit: Kit, state: State) -> Any:
     return kit.row([kit.own(TitleView(state)), kit.group([undo, redo]), files.widget], "top")
 
 
-def table_bar(kit: Kit, state: State) -> Any:
+def table_bar(kit: Kit, state: InspectorState) -> Any:
     def setter(field: str) -> Any:
         return lambda value: state.set_filter(replace(state.filter, **{field: value}))
 

@@ -5,14 +5,14 @@ from typing import Any
 import pandas as pd
 
 from tensorlab._core.graph import Key
-from tensorlab._widgets.state import State
+from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
 
 _MOST_LABELS = 40
 
 
-class Series(View[State]):
-    topics = ("evidence", "selection")
+class SeriesView(View[InspectorState]):
+    topics = ("measurements", "selection")
 
     def rows(self) -> pd.DataFrame:
         """A row per mark, with the working copy's `subgraph`, `id` and `name`."""

@@ -18,7 +18,7 @@ from tensorlab._core.storage import Blob, boxes
 from tensorlab._formats.dumps import description
 from tensorlab._formats.dumps.description import MARK, VERSION
 from tensorlab._formats.dumps.entries import (
-    Found,
+    DumpedTensor,
     one_tables,
     with_one_tables,
 )
@@ -93,7 +93,7 @@ def writing(path: Path) -> Iterator[Hdf5Writer]:
             raise OSError("the write was interrupted, or the disk is full") from garbled
 
 
-def scan(blob: Blob) -> list[Found]:
+def scan(blob: Blob) -> list[DumpedTensor]:
     """The groups that hold weights, in the order of writing if the file records it."""
     import h5py
 
@@ -106,7 +106,7 @@ def scan(blob: Blob) -> list[Found]:
                 and (weights := _child(group, "weights", h5py.Dataset)) is not None
             ):
                 data, key = _tensor(blob, group, weights, str(name))
-                found.append(Found.loaded(key, str(name), data))
+                found.append(DumpedTensor.loaded(key, str(name), data))
     return found
 
 

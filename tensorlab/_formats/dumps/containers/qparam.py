@@ -11,7 +11,7 @@ from tensorlab._core.errors import FormatError, UnsupportedError
 from tensorlab._formats.dumps import description
 from tensorlab._formats.dumps.containers.numpy_files import read_npy, write_array, write_npy
 from tensorlab._formats.dumps.description import Json
-from tensorlab._formats.dumps.entries import Found, one_tables, with_one_tables
+from tensorlab._formats.dumps.entries import DumpedTensor, one_tables, with_one_tables
 from tensorlab._formats.dumps.folders import Create, Folder
 from tensorlab._formats.dumps.payload import reading
 
@@ -65,9 +65,9 @@ class QparamWriter:
             out.write(description.to_json(self._index))
 
 
-def scan(folder: Folder, index: Json) -> list[Found]:
+def scan(folder: Folder, index: Json) -> list[DumpedTensor]:
     return [
-        Found(None, name, entry["value"], partial(_load, folder, name, entry))
+        DumpedTensor(None, name, entry["value"], partial(_load, folder, name, entry))
         for name, entry in index.items()
         if "value" in entry
     ]

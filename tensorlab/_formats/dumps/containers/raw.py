@@ -13,8 +13,8 @@ from tensorlab._core.storage import Blob
 from tensorlab._formats.blocked import BLOCKED, pack_blocked, unpack_blocked
 from tensorlab._formats.dumps import description
 from tensorlab._formats.dumps.description import MARK, PARAMETERS, VERSION, Json
-from tensorlab._formats.dumps.fitting import Fitted
 from tensorlab._formats.dumps.payload import Stream, checked_shape, dense_values, write_blob
+from tensorlab._formats.dumps.write.conversion import Fitted
 from tensorlab._formats.packings import encode
 
 SIDECAR = ".json"

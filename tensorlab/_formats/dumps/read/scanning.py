@@ -13,7 +13,7 @@ from tensorlab._core.storage import Blob
 from tensorlab._formats.dumps import manifest
 from tensorlab._formats.dumps.containers import hdf5, ieb, ieb_text, numpy_files, qparam, raw
 from tensorlab._formats.dumps.description import MARK, Json, from_json, versioned
-from tensorlab._formats.dumps.entries import Found
+from tensorlab._formats.dumps.entries import DumpedTensor
 from tensorlab._formats.dumps.folders import Folder, zip_folder
 from tensorlab._formats.dumps.payload import head, reading
 from tensorlab._formats.flatbuffer.identify import format_in
@@ -38,7 +38,7 @@ class Scanner:
     def folder(self) -> Folder:
         return self.locate()
 
-    def all_files(self) -> list[Found]:
+    def all_files(self) -> list[DumpedTensor]:
         """A folder of ours, of q-implant's or of a simulator's."""
         names = self.folder.names
         if manifest.NAME in names and MARK in (listing := self._json(manifest.NAME)):
@@ -47,7 +47,7 @@ class Scanner:
             return qparam.scan(self.folder, self._json(qparam.INDEX))
         return [found for name in sorted(names, key=_run_order) for found in self._loose(name)]
 
-    def file(self, name: str, blob: Blob) -> list[Found]:
+    def file(self, name: str, blob: Blob) -> list[DumpedTensor]:
         """The tensors in one file; `name` is empty for a stream."""
         read = self._reader(name, blob)
         # Raw bytes can begin like any format, so their description has the first say.
@@ -63,7 +63,9 @@ class Scanner:
         found = read()
         return found if isinstance(found, list) else [self._named(name, found)]
 
-    def _reader(self, name: str, blob: Blob) -> Callable[[], TensorData | list[Found]] | None:
+    def _reader(
+        self, name: str, blob: Blob
+    ) -> Callable[[], TensorData | list[DumpedTensor]] | None:
         start = head(blob, 8)
         if start == hdf5.MAGIC:
             return partial(hdf5.scan, blob)
@@ -77,12 +79,12 @@ class Scanner:
             return partial(numpy_files.read_npy, blob)
         return partial(ieb_text.read, blob) if ieb_text.is_text_dump(blob) else None
 
-    def _archive(self, archive: Folder) -> TensorData | list[Found]:
+    def _archive(self, archive: Folder) -> TensorData | list[DumpedTensor]:
         if numpy_files.is_our_npz(archive):
             return numpy_files.read_npz(archive)
         return Scanner(lambda: archive, self.era).all_files()
 
-    def _listed(self, listing: Json) -> list[Found]:
+    def _listed(self, listing: Json) -> list[DumpedTensor]:
         if versioned(listing)["format"] == "qparam":
             files = qparam.scan(self.folder, self._json(qparam.INDEX))
             loaders = {found.place: found.load for found in files}
@@ -97,7 +99,7 @@ class Scanner:
                 raise FormatError(f"it holds {len(found)} tensors, where one is expected")
             return found[0].load()
 
-    def _loose(self, name: str) -> Iterator[Found]:
+    def _loose(self, name: str) -> Iterator[DumpedTensor]:
         """A file in a folder without an index, unless it is a log or the like."""
         suffix = PurePosixPath(name).suffix.lower()
         if suffix not in _DUMP_SUFFIXES or PurePosixPath(name).name.startswith("._"):
@@ -110,7 +112,7 @@ class Scanner:
             with reading(name):
                 yield from self.file(name, self.folder.open(name))
         else:
-            yield Found(None, _tensor_name(name), name, partial(self._single, name))
+            yield DumpedTensor(None, _tensor_name(name), name, partial(self._single, name))
 
     def _sidecar_of(self, name: str) -> str | None:
         options, path = [name + raw.SIDECAR], PurePosixPath(name)
@@ -122,12 +124,12 @@ class Scanner:
         with reading(name):
             return from_json(self.folder.open(name))
 
-    def _named(self, file: str, data: TensorData) -> Found:
+    def _named(self, file: str, data: TensorData) -> DumpedTensor:
         if parts := _OPENVINO_NAME.fullmatch(PurePosixPath(file).name):
             index, node, iteration, side, port = parts.groups()
             notes = {"execution_index": int(index), "node": node, "port": side + port}
             data = replace(data, notes=notes | ({"iteration": int(iteration)} if iteration else {}))
-        return Found.loaded(None, file, replace(data, name=data.name or _tensor_name(file)))
+        return DumpedTensor.loaded(None, file, replace(data, name=data.name or _tensor_name(file)))
 
     @cached_property
     def _eras(self) -> frozenset[str]:

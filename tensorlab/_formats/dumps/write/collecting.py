@@ -14,15 +14,15 @@ from tensorlab._formats.dumps.catalog import DumpFormat
 from tensorlab._formats.dumps.containers import hdf5, qparam, raw
 from tensorlab._formats.dumps.description import Json, key_fields, to_json
 from tensorlab._formats.dumps.entries import stored_tables
-from tensorlab._formats.dumps.fitting import Fitted
 from tensorlab._formats.dumps.folders import Create, safe_stem
+from tensorlab._formats.dumps.write.conversion import Fitted
 from tensorlab._formats.dumps.write.preparing import DumpRequest, prepare
 
 _COLUMNS = ["subgraph", "id", "name", "file", "dtype", "shape", "layout", "remarks"]
 
 
 @dataclass
-class Collection:
+class DumpCollection:
     request: DumpRequest
     items: Iterable[tuple[Key | None, TensorData]]
     graph: Graph | None = None
@@ -95,7 +95,7 @@ class Collection:
         return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def dump_hdf5(collection: Collection, writer: hdf5.Hdf5Writer) -> None:
+def dump_hdf5(collection: DumpCollection, writer: hdf5.Hdf5Writer) -> None:
     for key, source, fitted in collection.prepared():
         graph = collection.graph
         stored = stored_tables(graph, key) if graph and key and collection.with_activations else {}
@@ -105,7 +105,7 @@ def dump_hdf5(collection: Collection, writer: hdf5.Hdf5Writer) -> None:
             writer.add_parameters(tensor.name, tables)
 
 
-def dump_folder(collection: Collection, create: Create) -> None:
+def dump_folder(collection: DumpCollection, create: Create) -> None:
     row = collection.request.format
     if row.holds == "folder_of_many":
         _dump_qparam(collection, qparam.QparamWriter(create))
@@ -128,7 +128,7 @@ def _dump_file(row: DumpFormat, fitted: Fitted, file: str, create: Create) -> No
             out.write(to_json(row.sidecar(fitted)))
 
 
-def _dump_qparam(collection: Collection, writer: qparam.QparamWriter) -> None:
+def _dump_qparam(collection: DumpCollection, writer: qparam.QparamWriter) -> None:
     for key, source, fitted in collection.prepared():
         try:
             file = writer.add(safe_stem(writer.count, source.name), fitted.data)

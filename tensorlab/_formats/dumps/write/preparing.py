@@ -12,7 +12,7 @@ from tensorlab._core.quantization import Quantization
 from tensorlab._core.rearrange import permute
 from tensorlab._formats.blocked import BLOCKED, nchw_axes
 from tensorlab._formats.dumps.catalog import DumpFormat
-from tensorlab._formats.dumps.fitting import Fitted, fit, move
+from tensorlab._formats.dumps.write.conversion import Fitted, fit, move
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """The outcome of the last click, or the progress of a job."""
 
-from tensorlab._widgets.focus import Focus
+from tensorlab._widgets.tensor_state import TensorState
 from tensorlab._widgets.views.base import Frame, View
 
 
-class StatusView(View[Focus]):
+class StatusView(View[TensorState]):
     module = "chrome/status"
     topics = ("status",)
 

@@ -3,11 +3,11 @@
 from tensorlab._core.errors import TensorlabError
 from tensorlab._core.graph import Graph
 from tensorlab._formats.flatbuffer.writer import saved_size
-from tensorlab._widgets.state import State
+from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
 
 
-class TitleView(View[State]):
+class TitleView(View[InspectorState]):
     module = "chrome/title"
     topics = ("model",)
 

@@ -7,18 +7,18 @@ import numpy as np
 from tensorlab._core.graph import Key
 from tensorlab._render.diagram import FAMILIES, Diagram
 from tensorlab._widgets.events import NothingToShowError
-from tensorlab._widgets.state import State
+from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
 
 _MOST_LABELS = 400
 _MOST_SUBGRAPH_NAME = 60
 
 
-class GraphView(View[State]):
+class GraphView(View[InspectorState]):
     module = "model/graph"
-    topics = ("model", "selection", "evidence")
+    topics = ("model", "selection", "measurements")
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: InspectorState) -> None:
         super().__init__(state)
         self._number = 0
         self._followed: Key | None = None
@@ -39,7 +39,7 @@ class GraphView(View[State]):
         selected = self.state.selected
         if selected != self._followed and selected is not None:
             self._number, self._followed = selected[0], selected
-        if (comparison := self.state.evidence.result("comparison")) is not self._comparison:
+        if (comparison := self.state.measurements.result("comparison")) is not self._comparison:
             self._comparison, self._scene = comparison, self._scene + 1
         diagram = self.diagram
         if not diagram.nodes and len(diagram.graph.subgraphs) == 1:
@@ -67,7 +67,7 @@ class GraphView(View[State]):
             "dtypes": dtypes.tolist(),
             "dtype": dtype_of_node.astype(np.uint8),
             "nbytes": diagram.sizes().astype(np.float32),
-            "sqnr": diagram.errors(self.state.evidence.errors()).astype(np.float32),
+            "sqnr": diagram.errors(self.state.measurements.errors()).astype(np.float32),
         }
 
     def on_labels(self, scene: int, nodes: list[int]) -> list[tuple[int, dict[str, Any]]]:

@@ -4,18 +4,18 @@ from typing import Any
 
 from tensorlab._render.overview import bytes_of, interface_of
 from tensorlab._widgets.history import Version
-from tensorlab._widgets.state import State
+from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
 
 _MOST_FINDINGS = 200
 _MOST_ENTRIES = 100
 
 
-class OverviewView(View[State]):
+class OverviewView(View[InspectorState]):
     module = "model/overview"
     topics = ("model", "selection")
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: InspectorState) -> None:
         super().__init__(state)
         self._version: Version | None = None
         self._structure: Frame = {}

@@ -4,17 +4,17 @@ import numpy as np
 
 from tensorlab._core.dtypes import Array
 from tensorlab._widgets.events import NothingToShowError
-from tensorlab._widgets.state import State
+from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
 
 _MOST_ROWS = 120
 
 
-class TableView(View[State]):
+class TableView(View[InspectorState]):
     module = "model/table"
     topics = ("model", "filter", "selection")
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: InspectorState) -> None:
         super().__init__(state)
         self._sort = "id", False
         self._first, self._count = 0, 24

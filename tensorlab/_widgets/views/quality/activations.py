@@ -3,17 +3,17 @@
 import pandas as pd
 
 from tensorlab._widgets.views.base import Frame
-from tensorlab._widgets.views.series import Series
+from tensorlab._widgets.views.series import SeriesView
 
 
-class ActivationsView(Series):
+class ActivationsView(SeriesView):
     module = "quality/activations"
 
     def rows(self) -> pd.DataFrame:
-        return self.state.evidence.traces().stats
+        return self.state.measurements.traces().stats
 
     def frame(self, exact: bool) -> Frame:
-        traces = self.state.evidence.traces()
+        traces = self.state.measurements.traces()
         return {
             "kernels": traces.now.kernels,
             "sample": traces.sample,

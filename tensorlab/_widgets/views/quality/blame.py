@@ -8,35 +8,35 @@ import pandas as pd
 
 from tensorlab._widgets.events import NothingToShowError
 from tensorlab._widgets.measurements import NEEDS_DATA
-from tensorlab._widgets.state import State
+from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
 
 _MOST_ROWS = 250
 
 
-class BlameView(View[State]):
+class BlameView(View[InspectorState]):
     module = "quality/blame"
-    topics = ("evidence", "selection")
+    topics = ("measurements", "selection")
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: InspectorState) -> None:
         super().__init__(state)
         self._scheme: str | None = None
         self._ranked: tuple[object, str | None, Frame] = None, None, {}
 
     def frame(self, exact: bool) -> Frame:
-        evidence, selected = self.state.evidence, self.state.selected
+        measurements, selected = self.state.measurements, self.state.selected
         measured = self.state.planning.sensitivity
         if measured is None:
             raise NothingToShowError(
                 "Press Measure to rank the weights by what quantizing each does to the output."
-                if evidence.data
+                if measurements.data
                 else NEEDS_DATA
             )
         scheme = self._scheme or self._type_in_use()
         if self._ranked[0] is not measured or self._ranked[1] != scheme:
             self._ranked = measured, scheme, ranking(measured, scheme)
         current = self.state.history.current
-        twin = selected and evidence.translate(selected, current, evidence.baseline)
+        twin = selected and measurements.translate(selected, current, measurements.baseline)
         return {**self._ranked[2], "selected": twin}
 
     def _type_in_use(self) -> str | None:

@@ -4,12 +4,12 @@ import pandas as pd
 
 from tensorlab._widgets.events import NothingToShowError
 from tensorlab._widgets.views.base import Frame
-from tensorlab._widgets.views.series import Series
+from tensorlab._widgets.views.series import SeriesView
 
 _OURS = {"subgraph_b": "subgraph", "id_b": "id", "name_b": "name"}
 
 
-class DriftView(Series):
+class DriftView(SeriesView):
     module = "quality/drift"
 
     def rows(self) -> pd.DataFrame:
@@ -23,35 +23,34 @@ class DriftView(Series):
         return ordered.rename(columns=_OURS).astype({"subgraph": int, "id": int})
 
     def frame(self, exact: bool) -> Frame:
-        rows, evidence = self.rows(), self.state.evidence
+        rows, measurements = self.rows(), self.state.measurements
         outputs = rows[rows["kind"] == "output"].astype(object)
         return {
-            "against": evidence.title_of(evidence.baseline).lower(),
+            "against": measurements.title_of(measurements.baseline).lower(),
             "weights_only": bool((rows["kind"] == "weight").all()),
             "output": outputs.sort_values("sqnr").iloc[0].dropna().to_dict()
             if len(outputs)
             else None,
-            "unmatched": len(self._comparison())
-            - len(self._comparison().dropna(subset=["id_a", "id_b"])),
+            "unmatched": int(self._comparison()[["id_a", "id_b"]].isna().any(axis=1).sum()),
             **self.series_frame(rows, "sqnr", "added_sqnr"),
         }
 
     def _comparison(self) -> pd.DataFrame:
-        evidence = self.state.evidence
-        frame: pd.DataFrame | None = evidence.result("comparison")
+        measurements = self.state.measurements
+        frame: pd.DataFrame | None = measurements.result("comparison")
         if frame is not None:
             return frame
-        if evidence.baseline is self.state.history.current:
+        if measurements.baseline is self.state.history.current:
             raise NothingToShowError(
                 "This shows where a quantized model drifts from its float original.\n"
                 "Apply a scheme below, or type the float model's path into Reference."
             )
         what = (
             "layer by layer"
-            if evidence.data
+            if measurements.data
             else "weight by weight. Add data to see activations too"
         )
-        title = evidence.title_of(evidence.baseline).lower()
+        title = measurements.title_of(measurements.baseline).lower()
         raise NothingToShowError(
             f"Press Compare to measure this model against the {title}, {what}."
         )

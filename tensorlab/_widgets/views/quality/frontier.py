@@ -2,20 +2,20 @@
 
 from tensorlab._widgets.events import NothingToShowError
 from tensorlab._widgets.measurements import NEEDS_DATA
-from tensorlab._widgets.state import State
+from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
 
 
-class FrontierView(View[State]):
+class FrontierView(View[InspectorState]):
     module = "quality/frontier"
-    topics = ("evidence", "budget")
+    topics = ("measurements", "budget")
 
     def frame(self, exact: bool) -> Frame:
         planning = self.state.planning
         if planning.frontier is None:
             raise NothingToShowError(
                 "Press Measure to find the most accurate mix of schemes for every file size."
-                if self.state.evidence.data
+                if self.state.measurements.data
                 else NEEDS_DATA
             )
         points = planning.frontier.sort_values("nbytes")

@@ -2,11 +2,11 @@
 
 from tensorlab._render.channels import channels
 from tensorlab._widgets.events import NothingToShowError
-from tensorlab._widgets.focus import Focus
+from tensorlab._widgets.tensor_state import TensorState
 from tensorlab._widgets.views.base import Frame, View
 
 
-class ChannelsView(View[Focus]):
+class ChannelsView(View[TensorState]):
     module = "tensor/channels"
     topics = ("subject",)
 

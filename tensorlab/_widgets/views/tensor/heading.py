@@ -3,11 +3,11 @@
 from tensorlab._core.errors import TensorlabError
 from tensorlab._render.listing import MEASURES
 from tensorlab._widgets.events import NothingToShowError
-from tensorlab._widgets.focus import Focus
+from tensorlab._widgets.tensor_state import TensorState
 from tensorlab._widgets.views.base import Frame, View
 
 
-class HeadingView(View[Focus]):
+class HeadingView(View[TensorState]):
     module = "tensor/heading"
     topics = ("selection",)
     shared_styles = ("shared/theme", "shared/controls")  # this view is part of every widget

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from tensorlab._core.data import TensorData
-from tensorlab._render.subject import Displayed
+from tensorlab._render.displayed import Displayed
 from tensorlab._render.tiles import Viewport, color_limits, peak, tile
-from tensorlab._widgets.focus import Focus
+from tensorlab._widgets.tensor_state import TensorState
 from tensorlab._widgets.views.base import Frame, View
 
 _CELL = 2  # pixels, at least
@@ -14,11 +14,11 @@ _MOST_CELLS = 200, 900  # keeps a frame under a megabyte
 _CHROME = 96, 64  # pixels above and below a pane, and beside it
 
 
-class HeatmapView(View[Focus]):
+class HeatmapView(View[TensorState]):
     module = "tensor/heatmap"
     topics = ("subject",)
 
-    def __init__(self, state: Focus) -> None:
+    def __init__(self, state: TensorState) -> None:
         super().__init__(state)
         self._viewport: Viewport | None = None
         self._shown: Displayed | None = None

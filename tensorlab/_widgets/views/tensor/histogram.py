@@ -1,13 +1,13 @@
 """How the values are spread, under the quantization grid and the clip bounds."""
 
-from tensorlab._render.bins import grid_from_values, grid_of, histogram, step_of
-from tensorlab._widgets.focus import Focus
+from tensorlab._render.histograms import grid_from_values, grid_of, histogram, step_of
+from tensorlab._widgets.tensor_state import TensorState
 from tensorlab._widgets.views.base import Frame, View
 
 _BAR = 4  # pixels
 
 
-class HistogramView(View[Focus]):
+class HistogramView(View[TensorState]):
     module = "tensor/histogram"
     topics = ("subject",)
 

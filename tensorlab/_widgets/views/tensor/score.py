@@ -2,13 +2,13 @@
 
 from tensorlab._core.data import TensorData
 from tensorlab._numerics.error import error_sums
-from tensorlab._render.describing import size_with_scales
+from tensorlab._render.descriptions import size_with_scales
 from tensorlab._widgets.events import NothingToShowError
-from tensorlab._widgets.focus import Focus
+from tensorlab._widgets.tensor_state import TensorState
 from tensorlab._widgets.views.base import Frame, View
 
 
-class ScoreView(View[Focus]):
+class ScoreView(View[TensorState]):
     module = "tensor/score"
     topics = ("subject",)
 

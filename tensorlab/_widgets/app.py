@@ -11,9 +11,9 @@ from tensorlab._core.schemes import Scheme
 from tensorlab._render.picture import picture_html, picture_png
 from tensorlab._widgets.controls.kit import Kit
 from tensorlab._widgets.events import NothingToShowError
-from tensorlab._widgets.focus import Focus
+from tensorlab._widgets.tensor_state import TensorState
 
-S = TypeVar("S", bound=Focus)
+S = TypeVar("S", bound=TensorState)
 
 if TYPE_CHECKING:
     from tensorlab._widgets.controls.kit import Widget as VBox
@@ -34,7 +34,7 @@ class Snapshot:
         return self._bundle
 
 
-class Shell(VBox, Generic[S]):
+class App(VBox, Generic[S]):
     def __init__(self, state: S) -> None:
         self._open_state: S | None = state
         self._kit = Kit(state)

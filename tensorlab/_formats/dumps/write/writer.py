@@ -20,10 +20,9 @@ from tensorlab._formats import constants
 from tensorlab._formats.dumps.catalog import FORMATS, DumpFormat, format_named, format_of
 from tensorlab._formats.dumps.containers import hdf5, qparam, raw
 from tensorlab._formats.dumps.description import Json, to_json
-from tensorlab._formats.dumps.fitting import Fitted
 from tensorlab._formats.dumps.folders import new_folder, new_zip
 from tensorlab._formats.dumps.payload import Stream
-from tensorlab._formats.dumps.write.collecting import Collection, dump_folder, dump_hdf5
+from tensorlab._formats.dumps.write.collecting import DumpCollection, dump_folder, dump_hdf5
 from tensorlab._formats.dumps.write.preparing import DumpRequest, prepare
 from tensorlab._formats.files import as_path, atomic_folder, atomic_paths, atomic_write, file_errors
 from tensorlab._formats.sources import is_text_stream
@@ -49,10 +48,13 @@ class DumpReport:
     """The JSON description of a raw dump, for a stream, which has no file beside it."""
 
     def __repr__(self) -> str:
+        return "\n  ".join((f"{self.path or 'stream'}: {self._summary}", *self.remarks))
+
+    @property
+    def _summary(self) -> str:
         order = f" in {self.layout} order" if self.layout.strip("?") else ""
         scales = " with scales" if self.scales else ""
-        first = f"{self.path or 'stream'}: {self.format}, {self.dtype} {self.shape}{order}{scales}"
-        return "\n  ".join((first, *self.remarks))
+        return f"{self.format}, {self.dtype} {self.shape}{order}{scales}"
 
 
 def header_preview(
@@ -83,7 +85,7 @@ def write_tensor(
         warn(f"{label}: {'; '.join(fitted.conversions)}. The real values are unchanged")
     sidecar = row.sidecar(fitted) if row.sidecar else None
     if row.write is None:
-        _write_collection(Collection(request, [(None, data)]), destination)
+        _write_collection(DumpCollection(request, [(None, data)]), destination)
     elif sidecar and path:
         with atomic_paths(path, f"{path}{raw.SIDECAR}") as (file, beside), file.open("xb") as out:
             row.write(fitted, out)
@@ -91,24 +93,10 @@ def write_tensor(
     else:
         with _opened(destination, row) as out:
             row.write(fitted, out)
-    return _report(fitted, row, path, sidecar)
-
-
-def _report(fitted: Fitted, row: DumpFormat, path: Path | None, sidecar: Json | None) -> DumpReport:
-    data = fitted.data
-    scaled = data.quantization is not None
-    layout = fitted.layout
-    return DumpReport(
-        path,
-        row.name,
-        data.dtype.name,
-        data.shape,
-        data.dims,
-        layout,
-        scaled,
-        fitted.remarks,
-        sidecar,
-    )
+    written = fitted.data
+    form = written.dtype.name, written.shape, written.dims, fitted.layout
+    has_scales = written.quantization is not None
+    return DumpReport(path, row.name, *form, has_scales, fitted.remarks, sidecar)
 
 
 def write_many(
@@ -125,7 +113,7 @@ def write_many(
     `layout` applies to the tensors that it fits. `graph` adds its name and its layers' multipliers.
     """
     request = DumpRequest(_format_for_many(destination, format), layout, scales)
-    return _finish(Collection(request, track(items, "Dumping"), graph), destination)
+    return _finish(DumpCollection(request, track(items, "Dumping"), graph), destination)
 
 
 def write_constants(
@@ -146,18 +134,18 @@ def write_constants(
             except (FormatError, UnsupportedError) as error:
                 collection.skip(key, tensor.name, str(error))
 
-    collection = Collection(request, readable(), graph, with_activations=True)
+    collection = DumpCollection(request, readable(), graph, with_activations=True)
     return _finish(collection, destination)
 
 
-def _finish(collection: Collection, destination: Destination) -> pd.DataFrame:
+def _finish(collection: DumpCollection, destination: Destination) -> pd.DataFrame:
     _write_collection(collection, destination)
     for message in collection.warnings():
         warn(message)
     return collection.table()
 
 
-def _write_collection(collection: Collection, destination: Destination) -> None:
+def _write_collection(collection: DumpCollection, destination: Destination) -> None:
     path, row = _path_of(destination), collection.request.format
     if row.holds == "file_of_many":
         with _real_file(destination, row) as file, hdf5.writing(file) as writer:

@@ -12,9 +12,9 @@ from tensorlab._core.data import TensorData
 from tensorlab._core.dims import layout_name
 from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._ops.inference import dims_of
+from tensorlab._render.formatting import format_bytes, format_shape, plural
 from tensorlab._render.markup import Markup, table, tag
 from tensorlab._render.overview import bytes_of, interface_of
-from tensorlab._render.words import format_bytes, format_shape, plural
 
 _MOST_ROWS = 8
 _LONGEST_NAME = 56

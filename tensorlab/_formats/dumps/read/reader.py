@@ -17,7 +17,7 @@ from tensorlab._core.storage import ArrayValues, Blob
 from tensorlab._formats.dumps import manifest
 from tensorlab._formats.dumps.containers import qparam, raw
 from tensorlab._formats.dumps.containers.ieb_eras import parse_era
-from tensorlab._formats.dumps.entries import Found
+from tensorlab._formats.dumps.entries import DumpedTensor
 from tensorlab._formats.dumps.folders import Folder, disk_folder
 from tensorlab._formats.dumps.payload import reading
 from tensorlab._formats.dumps.read.scanning import Scanner
@@ -79,7 +79,7 @@ def _opened(source: Source, path: Path | None) -> Blob:
     return open_source(path or cast("bytes | BinaryIO", source))
 
 
-def _scan(source: Source, path: Path | None, era: str | None) -> list[Found]:
+def _scan(source: Source, path: Path | None, era: str | None) -> list[DumpedTensor]:
     if path is None:
         alone = Scanner(lambda: Folder(frozenset(), open_source), era)
         found = alone.file("", _opened(source, None))
@@ -98,7 +98,7 @@ def _scan(source: Source, path: Path | None, era: str | None) -> list[Found]:
     return found
 
 
-def _pick(found: list[Found], key: object, label: str) -> Found:
+def _pick(found: list[DumpedTensor], key: object, label: str) -> DumpedTensor:
     matches = found if key is None else _matching(found, key)
     if len(matches) == 1:
         return matches[0]
@@ -117,7 +117,7 @@ def _pick(found: list[Found], key: object, label: str) -> Found:
     raise TensorKeyError(f"{label} {problem}{'' if key is None else ' '}{listed}")
 
 
-def _matching(found: list[Found], key: object) -> list[Found]:
+def _matching(found: list[DumpedTensor], key: object) -> list[DumpedTensor]:
     """By the model's own keys where the dump has them; otherwise an index is a position."""
     if isinstance(key, str):
         group = key.replace("/", "_")  # all that circle-tensordump keeps of a name

@@ -20,7 +20,7 @@ from tensorlab._widgets.history import Code, Version, variable_holding
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class SampleSource:
     """Samples in any form that `data=` takes, and the Python that stands for them."""
 
     given: Any
@@ -29,7 +29,7 @@ class Data:
     variable: str | None
 
     @classmethod
-    def of(cls, given: Any, graph: Graph) -> "Data":
+    def of(cls, given: Any, graph: Graph) -> "SampleSource":
         """Check the first sample now, so that a mistake shows where it was made."""
         if isinstance(given, Iterator):  # it can be read once, and the panels read it often
             given = list(samples(graph, given))

@@ -13,12 +13,12 @@ from tensorlab._arrays.convert import to_array, to_data
 from tensorlab._core.data import TensorData
 from tensorlab._core.errors import ArgumentError
 from tensorlab._core.schemes import Scheme
-from tensorlab._render.describing import Description, describe_data
-from tensorlab._render.subject import Displayed
+from tensorlab._render.descriptions import Description, describe_data
+from tensorlab._render.displayed import Displayed
 from tensorlab._widgets.events import Events, Message, NothingToShowError, Topic
 from tensorlab._widgets.jobs import Jobs
 from tensorlab._widgets.outputs import Output
-from tensorlab._widgets.trials import FakeTrial, Range, SchemeTrial, Trial
+from tensorlab._widgets.previews import FakeTrial, Range, SchemeTrial, Trial
 
 Mode = Literal["Values", "Quantize", "Dump"]
 
@@ -37,7 +37,7 @@ class Shown(NamedTuple):
     before_title: str = "Original"
 
 
-class Focus(Events, ABC):
+class TensorState(Events, ABC):
     """The state behind the tensor views, whether or not there is a model around the tensor."""
 
     def __init__(self) -> None:
@@ -139,7 +139,7 @@ class Focus(Events, ABC):
 
     def _dump(self, array: xr.DataArray, output: Output) -> None:
         report = array.tl.dump(output.path, **self.dump_options._asdict())
-        self.say(output.finish(repr(report).removeprefix(f"{report.path}: ").partition("\n")[0]))
+        self.say(output.finish(report._summary))
 
     def close(self) -> None:
         self.jobs.cancel()
@@ -147,7 +147,7 @@ class Focus(Events, ABC):
         super().close()
 
 
-class LoneTensor(Focus):
+class ViewerState(TensorState):
     """The state of `.tl.show()`."""
 
     def __init__(self, array: xr.DataArray, reference: TensorData | None) -> None:

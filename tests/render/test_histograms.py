@@ -4,8 +4,8 @@ import pytest
 import tensorlab as tl
 from tensorlab._arrays.convert import to_data
 from tensorlab._core.data import TensorData
-from tensorlab._render.bins import grid_from_values, grid_of, histogram, sparkline, step_of
-from tensorlab._render.subject import Reading
+from tensorlab._render.displayed import Reading
+from tensorlab._render.histograms import grid_from_values, grid_of, histogram, sparkline, step_of
 
 
 def bins_of(data, most=50):

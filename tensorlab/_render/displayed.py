@@ -10,7 +10,7 @@ from tensorlab._core.data import TensorData
 from tensorlab._render import pieces
 from tensorlab._render.pieces import Patch, Positions, Region
 
-Trial = Callable[[TensorData], TensorData]
+Preview = Callable[[TensorData], TensorData]
 """A quantization that is being tried out."""
 
 EXACT_LIMIT = 1 << 17
@@ -53,7 +53,7 @@ class Displayed:
         summary: Mapping[Any, Any],
         *,
         other: TensorData | None = None,
-        trial: Trial | None = None,
+        trial: Preview | None = None,
         titles: tuple[str, str] = ("Original", "Quantized"),
     ) -> None:
         self.data = data

@@ -7,8 +7,8 @@ import numpy as np
 
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
+from tensorlab._render.displayed import Reading
 from tensorlab._render.pieces import sample
-from tensorlab._render.subject import Reading
 
 _MOST_LEVELS = 256
 _SPARK_BINS = 24

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import tensorlab as tl
-from tensorlab._commands import values, words
+from tensorlab._commands import splitting, values
 
 VARIABLES = {"path": "my models/a.circle", "folder": Path("out"), "bits": 4, "m": object()}
 VARIABLES |= {"key": (1, 7), "scheme": tl.Scheme("q4_0"), "zoo": {"a b": [Path("x/net.circle")]}}
@@ -25,13 +25,13 @@ VARIABLES |= {"key": (1, 7), "scheme": tl.Scheme("q4_0"), "zoo": {"a b": [Path("
     ],
 )
 def test_split(line, expected):
-    assert words.split(line, VARIABLES) == expected
+    assert splitting.split(line, VARIABLES) == expected
 
 
 def test_the_environment_comes_after_variables(monkeypatch):
     monkeypatch.setenv("MODELS", "/zoo")
     monkeypatch.setenv("bits", "8")
-    assert words.split("$MODELS/$bits", VARIABLES) == ["/zoo/4"]
+    assert splitting.split("$MODELS/$bits", VARIABLES) == ["/zoo/4"]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_the_environment_comes_after_variables(monkeypatch):
 )
 def test_mistakes(line, says):
     with pytest.raises(tl.ArgumentError, match=says):
-        words.split(line, VARIABLES)
+        splitting.split(line, VARIABLES)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from tensorlab._core.graph import Graph, Key
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats.constants import fault_of, quantization_of
 from tensorlab._ops.inference import dims_of, final_uses, role_of
-from tensorlab._render.words import plural
+from tensorlab._render.formatting import plural
 
 Description = dict[str, Any]
 
