@@ -1,57 +1,44 @@
 """From a float model to a full-integer one: read the request, calibrate, run the passes."""
 
 from collections.abc import Mapping
-from concurrent.futures import Executor
 from dataclasses import replace
 
 import numpy as np
 
 from tensorlab._analysis.calibration import DEFAULT_METHOD, calibrate
 from tensorlab._analysis.calibration.ranges import read_ranges
-from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import DTYPES, DType
+from tensorlab._core.dtypes import DTYPES, DType, Target
 from tensorlab._core.errors import ArgumentError, UnsupportedError, warn
 from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._core.keys import resolve
-from tensorlab._core.schemes import Scheme, choose_target
+from tensorlab._core.schemes import Scheme
 from tensorlab._formats.qconfig import Config, is_config, read_config
+from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._passes.integer import IntegerQuantizer
 from tensorlab._passes.integer.records import Layer, Request
 from tensorlab._passes.integer.targets import RULES_OF, Rules
 from tensorlab._passes.overrides import Override, parse_overrides
+from tensorlab._passes.weights import SettledWeight
 
 
 def quantize_integer(
-    graph: Graph,
-    scheme: str | Scheme | None,
-    activations: object,
-    *,
-    data: object = None,
-    ranges: object = None,
-    overrides: object = None,
-    input_type: object = None,
-    output_type: object = None,
-    target: object = None,
-    calibration: str | None = None,
-    executor: Executor | None = None,
-    ready: Mapping[Key, TensorData] | None = None,
+    graph: Graph, options: QuantizeOptions, target: Target, settled: Mapping[Key, SettledWeight]
 ) -> tuple[Graph, list[Change]]:
     """Without a scheme, weights get the target's default. `ranges` win over those from `data`."""
-    weights = None if scheme is None else Scheme.parse(scheme)
-    if is_config(overrides):
-        rules = RULES_OF[choose_target(target, "one")]
-        config = read_config(overrides, graph)
+    rules, weights, activations = RULES_OF[target], options.weights, options.activations
+    data, ranges, calibration = options.data, options.ranges, options.calibration
+    if is_config(options.overrides):
+        config = read_config(options.overrides, graph)
         default, chosen = _configured(rules, config, weights, activations), _named(graph, config)
     else:
-        rules = RULES_OF[choose_target(target, graph.target)]
         default = rules.layer(_activation_type(rules, activations), weights)
-        chosen = parse_overrides(graph, overrides)
+        chosen = parse_overrides(graph, options.overrides)
     request = Request(
         default,
-        _edge_type(rules, "input_type", input_type, default),
-        _edge_type(rules, "output_type", output_type, default),
+        _edge_type(rules, "input_type", options.input_type, default),
+        _edge_type(rules, "output_type", options.output_type, default),
         chosen,
-        ready or {},
+        settled,
     )
     if data is None and (ranges is None or calibration is not None):
         raise ArgumentError(
@@ -66,7 +53,7 @@ def quantize_integer(
             data,
             DEFAULT_METHOD[rules.target] if calibration is None else calibration,
             activations=default.activations.name,
-            executor=executor,
+            executor=options.executor,
         )
         known = read_ranges(graph, measured) | known
     return quantizer.finish(known)

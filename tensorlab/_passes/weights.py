@@ -21,6 +21,7 @@ from tensorlab._formats.constants import load
 from tensorlab._formats.workers import Parcel, ship
 from tensorlab._numerics.codecs import codec_for
 from tensorlab._numerics.fitting import Fit, fit
+from tensorlab._numerics.gptq import uncompensated
 from tensorlab._numerics.tensor import encoded, groups_for, loss_of
 from tensorlab._ops.inference import role_of
 from tensorlab._passes.hybrid_bias import describe, finish
@@ -28,8 +29,23 @@ from tensorlab._passes.layers import Site
 from tensorlab._passes.overrides import resolve_overrides
 from tensorlab._passes.rewiring import Rewiring
 
-_NOTHING: Mapping[Key, TensorData] = MappingProxyType({})
 _SPLIT_FROM = 1 << 22  # larger tensors get all threads; smaller ones a thread each
+
+
+class SettledWeight(NamedTuple):
+    """The scheme that a weight gets, and the reason if another was asked for."""
+
+    scheme: Scheme
+    reason: str = ""
+    data: TensorData | None = None
+    """Its codes, if an earlier stage such as GPTQ has made them."""
+
+    @property
+    def change(self) -> tuple[str, str]:
+        """The action and the reason for `changes`."""
+        if self.reason:
+            return "fell back", f"{self.scheme}, as {self.reason}"
+        return "dequantized" if str(self.scheme) == "float32" else "quantized", str(self.scheme)
 
 
 class _Job(NamedTuple):
@@ -65,30 +81,29 @@ def quantize_weights(
     *,
     target: Target,
     dynamic: bool = False,
-    ready: Mapping[Key, TensorData] = _NOTHING,
+    settled: Mapping[Key, SettledWeight] = MappingProxyType({}),
     executor: Executor | None = None,
 ) -> tuple[Graph, list[Change]]:
-    """The model with these schemes, and a report. `ready` holds weights already quantized."""
+    """The model with these schemes, and a report. `settled` beats `schemes`."""
     report: dict[Key, tuple[str, str]] = {}
     jobs: list[_Job] = []
+    ready: dict[Key, TensorData] = {}
     for key, asked in schemes.items():
         if asked is None:
             report[key] = "kept", "no scheme was chosen for it"
-        elif key not in ready:
-            scheme, reason = runnable_scheme(graph, key, asked)
-            if scheme is None or stored_type(scheme) == graph.tensor(key).dtype == FLOAT32:
-                report[key] = "kept", reason or "it is float32 already"
-            else:
-                jobs.append(_Job(key, scheme, Site(graph, key).channel_axis))
-                report[key] = ("fell back", f"{scheme}, as {reason}") if reason else _done(scheme)
-    results = _quantize_all(graph, jobs, target, executor, report) | dict(ready)
-    report |= {key: _done(schemes.get(key) or data.dtype) for key, data in ready.items()}
+            continue
+        scheme, reason, data = settled.get(key) or (*runnable_scheme(graph, key, asked), None)
+        if scheme is None or stored_type(scheme) == graph.tensor(key).dtype == FLOAT32:
+            report[key] = "kept", reason or "it is float32 already"
+            continue
+        report[key] = SettledWeight(scheme, reason).change
+        if data:
+            ready[key] = data
+        else:
+            jobs.append(_Job(key, uncompensated(scheme), Site(graph, key).channel_axis))
+    results = _quantize_all(graph, jobs, target, executor, report) | ready
     result = _install(graph, results, target, dynamic, report)
     return result, list(_changes(graph, report))
-
-
-def _done(scheme: object) -> tuple[str, str]:
-    return "dequantized" if str(scheme) == "float32" else "quantized", str(scheme)
 
 
 def _quantize_all(

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import tensorlab as tl
-from tensorlab._analysis import compensation
-from tensorlab._analysis.compensation import hessians
+from tensorlab._analysis import gptq as model_gptq
+from tensorlab._analysis.gptq import hessians
 from tensorlab._numerics import gptq
 from tensorlab._passes.layers import Site
 from tests.builders import Builder, cnn
@@ -88,7 +88,7 @@ def test_hessians_give_the_energy_of_a_real_convolution(seed, monkeypatch):
 def test_memory_limits_split_wide_weights_and_change_no_others(monkeypatch):
     m, data = tl.sample(), INPUTS[:24]
     whole = m.quantize("int4/gptq", data=data)
-    monkeypatch.setattr(compensation, "MAX_PASS_BYTES", 1)
+    monkeypatch.setattr(model_gptq, "MAX_PASS_BYTES", 1)
     monkeypatch.setattr(hessians, "MAX_COLUMNS", 300)
     split = m.quantize("int4/gptq", data=data)
     for name in ("conv/weight", "pointwise/weight", "logits/weight"):

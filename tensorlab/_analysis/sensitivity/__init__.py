@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tensorlab._analysis.calibration.ranges import read_ranges
-from tensorlab._analysis.compensation import Choice, compensate_weights, settle
+from tensorlab._analysis.gptq import Choice, compensate_weights, settle
 from tensorlab._analysis.sensitivity.metrics import Scale
 from tensorlab._analysis.sensitivity.study import Study
 from tensorlab._analysis.sensitivity.sweep import Bench, sweep

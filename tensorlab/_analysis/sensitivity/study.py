@@ -9,7 +9,7 @@ from numbers import Integral
 import pandas as pd
 
 from tensorlab._analysis.calibration import DEFAULT_METHOD, calibrate
-from tensorlab._analysis.compensation import Sample
+from tensorlab._analysis.gptq import Sample
 from tensorlab._analysis.sensitivity.metrics import Metric, metric_for
 from tensorlab._core.dtypes import FLOAT32, Target
 from tensorlab._core.errors import (

@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from functools import partial
 from typing import NamedTuple
 
-from tensorlab._analysis.compensation import Choice, Sample
+from tensorlab._analysis.gptq import Choice, Sample
 from tensorlab._analysis.sensitivity.metrics import Metric, Score
 from tensorlab._compute.progress import run_tasks, track
 from tensorlab._core.data import TensorData

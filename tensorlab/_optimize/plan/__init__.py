@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from tensorlab._analysis.compensation import Choice
+from tensorlab._analysis.gptq import Choice
 from tensorlab._analysis.sensitivity import sensitivity, weight_choices
 from tensorlab._analysis.sensitivity.study import Study, positive
 from tensorlab._compute.progress import track
@@ -14,7 +14,7 @@ from tensorlab._core.dtypes import Format
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from tensorlab._formats.plans import PlanEntry, PlanRecord, Point, Results
 from tensorlab._ops.entry import entry_of
-from tensorlab._optimize.plan.applying import Built
+from tensorlab._optimize.pipeline import Built
 from tensorlab._optimize.plan.candidates import Candidates, Verified
 from tensorlab._optimize.plan.options import Effects, rows_of, runnable
 from tensorlab._optimize.plan.sizes import format_for_target

@@ -1,60 +1,32 @@
 """From a plan to the model that it describes."""
 
-from collections.abc import Mapping
-from concurrent.futures import Executor
-from typing import Any
+from dataclasses import replace
 
-from tensorlab._core.dtypes import Format, Target
+from tensorlab._core.dtypes import Format
 from tensorlab._core.errors import ArgumentError, TensorKeyError, UnsupportedError, warn
-from tensorlab._core.graph import Change, Graph, Key
+from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import mention, resolve
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.plans import PlanEntry, PlanRecord
-from tensorlab._optimize.compensated import asks_for_gptq, quantize_compensated
-from tensorlab._optimize.integer_model import quantize_integer
+from tensorlab._optimize.options import QuantizeOptions
+from tensorlab._optimize.pipeline import Built, run_pipeline
 from tensorlab._optimize.plan.sizes import budgeted_size, format_for_target
 from tensorlab._passes.layers import Site
 from tensorlab._passes.overrides import resolve_overrides
-from tensorlab._passes.weights import quantizable, quantize_weights
-
-Built = tuple[Graph, list[Change]]
+from tensorlab._passes.weights import quantizable
 
 
-def apply_plan(
-    graph: Graph, plan: PlanRecord, data: object, *, overrides: Any = None, **options: Any
-) -> Built:
-    """`overrides` beat the plan; `options` are those of `Model.quantize`."""
+def apply_plan(graph: Graph, plan: PlanRecord, options: QuantizeOptions) -> Built:
+    """The overrides in `options` beat the plan."""
     schemes = _schemes(graph, plan)
-    if overrides is not None:
+    if options.overrides is not None:
         layers = {key: Site(graph, key).outputs for key in quantizable(graph)}
-        schemes |= resolve_overrides(graph, overrides, layers)
-    target = plan.target or graph.target
-    built = build(graph, schemes, target, plan.activations, plan.signature, data, **options)
+        schemes |= resolve_overrides(graph, options.overrides, layers)
+    built = run_pipeline(graph, replace(options, overrides=schemes))
     if plan.max_bytes is not None:
-        _check_budget(built[0], format_for_target(graph, target), plan.max_bytes)
+        format = format_for_target(graph, plan.target or graph.target)
+        _check_budget(built[0], format, plan.max_bytes)
     return built
-
-
-def build(
-    graph: Graph,
-    schemes: Mapping[Key, Scheme | None],
-    target: Target,
-    activations: str | None,
-    signature: str | None,
-    data: object,
-    *,
-    executor: Executor | None = None,
-    **integer_only: Any,
-) -> Built:
-    shared: dict[str, Any] = {"overrides": schemes, "target": target, "executor": executor}
-    if asks_for_gptq(None, schemes):
-        return quantize_compensated(
-            graph, None, activations, data=data, signature=signature, **shared, **integer_only
-        )
-    if activations not in (None, "dynamic"):
-        return quantize_integer(graph, None, activations, data=data, **shared, **integer_only)
-    dynamic = activations == "dynamic"
-    return quantize_weights(graph, schemes, target=target, dynamic=dynamic, executor=executor)
 
 
 def _check_budget(graph: Graph, format: Format, max_bytes: int) -> None:

@@ -13,7 +13,8 @@ from tensorlab._core.errors import collecting_warnings
 from tensorlab._core.graph import Key
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.plans import Point
-from tensorlab._optimize.plan.applying import Built, build
+from tensorlab._optimize.options import QuantizeOptions
+from tensorlab._optimize.pipeline import Built, run_pipeline
 from tensorlab._optimize.plan.knapsack import Front
 from tensorlab._optimize.plan.options import Effects, Group
 from tensorlab._optimize.plan.sizes import budgeted_size, quickest
@@ -62,11 +63,8 @@ class Candidates:
         if at not in self.sizes:
             study = self._study
             schemes = {key: quickest(scheme) for key, scheme in self.schemes(at).items()}
-            known: dict[str, Any] = {"ranges": study.ranges} if study.is_integer else {}
             with collecting_warnings():
-                graph, _ = build(
-                    study.original, schemes, study.target, study.activations, None, None, **known
-                )
+                graph, _ = self._build(schemes, ranges=study.ranges if study.is_integer else None)
             self.sizes[at] = budgeted_size(graph, self._format)
         return self.sizes[at]
 
@@ -78,13 +76,10 @@ class Candidates:
     def verify(self, at: int) -> Verified:
         """Build the model just as `quantize` would, and run it on data that gptq has not seen."""
         study = self._study
-        built = build(
-            study.original,
+        built = self._build(
             self.schemes(at),
-            study.target,
-            study.activations,
-            study.signature,
-            self._teaching,
+            data=self._teaching,
+            signature=study.signature,
             executor=study.executor,
         )
         self.sizes[at] = budgeted_size(built[0], self._format)
@@ -96,6 +91,11 @@ class Candidates:
             samples = track(self._judging, "Verifying the plan")
             score = study.metric.score((_run(before, s), _run(after, s)) for s in samples)
             return Verified(at, built, Point(self.sizes[at], *score), after.kernels)
+
+    def _build(self, schemes: dict[Key, Scheme], **more: Any) -> Built:
+        study = self._study
+        options = QuantizeOptions(None, study.activations, overrides=schemes, target=study.target)
+        return run_pipeline(study.original, replace(options, **more))
 
 
 def _ranked(loss: float, noise: float) -> float:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tensorlab._analysis.compensation import Choice
+from tensorlab._analysis.gptq import Choice
 from tensorlab._analysis.sensitivity import perfect_value
 from tensorlab._analysis.sensitivity.metrics import Scale, noise_of
 from tensorlab._analysis.sensitivity.study import Study
@@ -27,7 +27,8 @@ from tensorlab._core.schemes import Scheme, family_of, stored_type
 from tensorlab._formats.plans import Point
 from tensorlab._numerics.gptq import is_compensated
 from tensorlab._ops.operators import rule_of
-from tensorlab._optimize.integer_model import quantize_integer
+from tensorlab._optimize.options import QuantizeOptions
+from tensorlab._optimize.pipeline import run_pipeline
 from tensorlab._optimize.plan.sizes import bytes_in_file, quickest
 from tensorlab._passes.integer.targets import RULES_OF
 from tensorlab._passes.layers import Site
@@ -187,10 +188,9 @@ class Effects:
 def _uniformly(study: Study, scheme: Scheme | None) -> Graph:
     """The full-integer model with one scheme for all weights, by default the target's."""
     activations = study.activations if scheme is None else _activations_with(study, scheme)
+    options = QuantizeOptions(scheme, activations, ranges=study.ranges, target=study.target)
     with collecting_warnings():
-        return quantize_integer(
-            study.graph, scheme, activations, ranges=study.ranges, target=study.target
-        )[0]
+        return run_pipeline(study.graph, options)[0]
 
 
 def rows_of(study: Study, frame: object) -> Iterable[tuple[Choice, Point]]:

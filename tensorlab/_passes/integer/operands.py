@@ -12,6 +12,7 @@ from tensorlab._core.schemes import Scheme
 from tensorlab._core.storage import ArrayValues, boxes
 from tensorlab._numerics.arithmetic import inverse, round_away, scale_floor
 from tensorlab._numerics.fitting import MASK
+from tensorlab._numerics.gptq import uncompensated
 from tensorlab._numerics.tensor import quantize, quantize_with
 from tensorlab._ops.operators import rule_of
 from tensorlab._passes.integer.draft import Draft
@@ -56,10 +57,10 @@ def rounded_weight(draft: Draft, step: Step) -> TensorData:
     """The weight of a layer, before its bias has had a say."""
     rule = rule_of(step.op)
     assert step.layer and rule.affine
-    index, scheme = step.op.inputs[rule.affine[1]], step.layer.weights
-    ready = draft.request.ready.get((draft.number, index))
-    if ready and ready.dtype.name == scheme.dtype:
-        return ready
+    index, scheme = step.op.inputs[rule.affine[1]], uncompensated(step.layer.weights)
+    settled = draft.request.settled.get((draft.number, index))
+    if settled and settled.data and settled.data.dtype.name == scheme.dtype:
+        return settled.data
     return _rounded(draft, index, scheme, rule.operand(rule.affine[1]).channel_axis)
 
 

@@ -10,6 +10,7 @@ from tensorlab._core.graph import Key, Operator
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.schemes import Scheme
 from tensorlab._passes.overrides import Override
+from tensorlab._passes.weights import SettledWeight
 
 
 class Range(NamedTuple):
@@ -46,8 +47,8 @@ class Request(NamedTuple):
     output_type: DType | None
     overrides: Sequence[Override]
     """Weakest first."""
-    ready: Mapping[Key, TensorData]
-    """Weights that are already quantized, such as by error compensation."""
+    settled: Mapping[Key, SettledWeight]
+    """The weights that GPTQ was asked for."""
 
 
 @dataclass

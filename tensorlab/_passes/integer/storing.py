@@ -67,4 +67,8 @@ def _store(draft: Draft, index: int, data: TensorData, blobs: dict[Values, Blob 
     assert data.quantization
     constants.store(draft, index, data)
     draft.update(index, data=blobs.setdefault(data.values, draft.tensors[index].data))
-    draft.report(index, "quantized", f"{data.dtype}, a scale per {data.quantization.granularity}")
+    change = "quantized", f"{data.dtype}, a scale per {data.quantization.granularity}"
+    settled = draft.request.settled.get((draft.number, index))
+    if settled and settled.scheme.dtype == data.dtype.name:
+        change = settled.change
+    draft.report(index, *change)

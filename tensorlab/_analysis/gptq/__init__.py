@@ -4,7 +4,7 @@ Weights are taken in passes whose Hessians fit in `MAX_PASS_BYTES`. Each pass ru
 only as far as it must, and is a task of its own for an executor.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial, reduce
@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorlab._analysis.compensation.hessians import Feed, Moments, feeds_of, tiles_of
+from tensorlab._analysis.gptq.hessians import Feed, Moments, feeds_of, tiles_of
 from tensorlab._compute.progress import run_tasks, track
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array, Target
-from tensorlab._core.errors import ArgumentError
+from tensorlab._core.errors import ArgumentError, warn
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import mention
 from tensorlab._core.schemes import Scheme
@@ -26,7 +26,7 @@ from tensorlab._formats.workers import Parcel, ship
 from tensorlab._numerics.gptq import compensate, is_compensated, uncompensated
 from tensorlab._ops.entry import entry_of
 from tensorlab._passes.layers import Site
-from tensorlab._passes.weights import runnable_scheme
+from tensorlab._passes.weights import SettledWeight, runnable_scheme
 from tensorlab._runtime.session import Session
 
 MAX_PASS_BYTES = 256 << 20
@@ -63,14 +63,35 @@ def settle(graph: Graph, choice: Choice, signature: str | None = None) -> tuple[
     return uncompensated(scheme), ", and ".join(filter(None, (reason, obstacle)))
 
 
+def settle_weights(
+    graph: Graph,
+    schemes: Mapping[Key, Scheme | None],
+    samples: Sequence[Sample],
+    target: Target,
+    signature: str | None,
+    executor: Executor | None,
+) -> dict[Key, SettledWeight]:
+    """What becomes of each weight whose scheme asks for `gptq`."""
+    settled = {}
+    for key, asked in schemes.items():
+        if asked is not None and is_compensated(asked):
+            scheme, reason = settle(graph, Choice(key, asked), signature)
+            if scheme is not None:
+                settled[Choice(key, scheme)] = reason
+    choices = [choice for choice in settled if is_compensated(choice.scheme)]
+    if not choices:
+        warn(f"gptq suits no weight of {graph.name}: the result's `changes` say why")
+    found = compensate_weights(graph, choices, samples, target, signature, executor)
+    return {c.key: SettledWeight(c.scheme, reason, found.get(c)) for c, reason in settled.items()}
+
+
 def compensate_weights(
     graph: Graph,
     choices: Iterable[Choice],
     samples: Sequence[Sample],
     target: Target,
-    *,
-    signature: str | None = None,
-    executor: Executor | None = None,
+    signature: str | None,
+    executor: Executor | None,
 ) -> dict[Choice, TensorData]:
     """The weights for settled `gptq` choices, but for those that hold NaN or the like."""
     passes = list(_passes(_jobs(graph, choices, entry_of(graph, signature).subgraph)))

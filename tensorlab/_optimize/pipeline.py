@@ -1,0 +1,54 @@
+"""The stages that make a quantized model: GPTQ where it is asked for, then the graph passes."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from tensorlab._analysis.gptq import settle_weights
+from tensorlab._core.errors import ArgumentError, TensorKeyError
+from tensorlab._core.graph import Change, Graph, Key
+from tensorlab._core.schemes import Scheme, choose_target
+from tensorlab._formats.qconfig import is_config
+from tensorlab._optimize.integer_model import quantize_integer
+from tensorlab._optimize.options import QuantizeOptions
+from tensorlab._passes.layers import Site
+from tensorlab._passes.overrides import parse_overrides, resolve_overrides
+from tensorlab._passes.weights import choose_schemes, quantizable, quantize_weights
+from tensorlab._runtime.samples import samples
+
+Built = tuple[Graph, list[Change]]
+
+
+def run_pipeline(graph: Graph, options: QuantizeOptions) -> Built:
+    target = choose_target(options.target, "one" if is_config(options.overrides) else graph.target)
+    executor, signature = options.executor, options.signature
+    if options.has_gptq and options.data is None:
+        raise ArgumentError(
+            "gptq learns from each layer's inputs: pass data= with some real samples"
+        )
+    schemes, settled = _weight_schemes(graph, options), {}
+    if options.has_gptq:
+        held = list(samples(graph, options.data, signature))  # they are run more than once
+        options = replace(options, data=held)
+        settled = settle_weights(graph, schemes, held, target, signature, executor)
+    if options.is_integer:
+        return quantize_integer(graph, options, target, settled)
+    dynamic = options.activations == "dynamic"
+    return quantize_weights(
+        graph, schemes, target=target, dynamic=dynamic, settled=settled, executor=executor
+    )
+
+
+def _weight_schemes(graph: Graph, options: QuantizeOptions) -> dict[Key, Scheme | None]:
+    """What is asked of each weight. The integer passes go by layer, so only GPTQ needs it there."""
+    default, overrides = options.weights, options.overrides
+    if not options.is_integer:
+        is_bare = default is None and overrides is None
+        return choose_schemes(graph, Scheme.parse("int8") if is_bare else default, overrides)
+    if not options.has_gptq:
+        return {}
+    layers = {key: Site(graph, key).outputs for key in quantizable(graph)}
+    asked: dict[Key, Scheme | None] = dict.fromkeys(layers, default)
+    for each in parse_overrides(graph, None if is_config(overrides) else overrides):
+        with suppress(TensorKeyError):  # it may name a layer that has no weight
+            asked |= resolve_overrides(graph, {each.pattern: each.scheme}, layers)
+    return asked
