@@ -11,10 +11,12 @@ from tensorlab._core.errors import ArgumentError, suggest
 
 Array = NDArray[Any]
 Format = Literal["circle", "tflite"]
-Target = Literal["one", "litert"]
+TargetName = str
+"""A key of `_targets.TARGETS`."""
+Target = TargetName
 Kind = Literal["float", "int", "bool", "complex", "string", "ggml", "mx", "opaque"]
 
-TARGET_OF: dict[Format, Target] = {"circle": "one", "tflite": "litert"}
+TARGET_OF: dict[Format, TargetName] = {"circle": "one", "tflite": "litert"}
 
 
 @dataclass(frozen=True, slots=True)

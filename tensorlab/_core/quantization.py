@@ -163,6 +163,11 @@ def _table(
     return table
 
 
+def accumulator_scale(input_scale: ArrayLike, weight_scale: ArrayLike) -> Array:
+    """The unit of a layer's integer sums, and so of its bias. It is exact, being float64."""
+    return np.asarray(np.asarray(input_scale, np.float64) * np.asarray(weight_scale, np.float64))
+
+
 def parameters_at(
     quantization: Quantization, where: Box | Sequence[slice | Array]
 ) -> tuple[Array, Array, Array | None]:

@@ -5,7 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tensorlab._core.dtypes import Array, DType, Target
+from tensorlab._core.dtypes import Array, DType
+from tensorlab._core.quantization import Quantization
+from tensorlab._targets import Target
+from tensorlab._targets.description import Arithmetic
 
 DEAD_SCALE = 1e-5
 """The scale of a range that holds only zero. Any would do; this one keeps a bias precise."""
@@ -21,6 +24,27 @@ class Grid(NamedTuple):
     zero_point: Array
     origin: Array | None
     """ONE's asymmetric codes count up from this nudged minimum, which the scale alone misses."""
+
+
+class TensorGrid(NamedTuple):
+    """The real values that a tensor with a single scale can take."""
+
+    dtype: DType
+    scale: float
+    zero_point: int
+
+    @classmethod
+    def of_range(cls, low: float, high: float, dtype: DType, target: Target) -> "TensorGrid":
+        """For an activation, which is symmetric if it has more than 8 bits."""
+        grid = grid_for(low, high, dtype, dtype.bits > 8, target.arithmetic)
+        return cls(dtype, float(grid.scale), int(grid.zero_point))
+
+    @property
+    def quantization(self) -> Quantization:
+        return Quantization(self.scale, zero_point=self.zero_point)
+
+    def __str__(self) -> str:
+        return f"scale {self.scale:.7g} and zero point {self.zero_point}"
 
 
 def round_away(values: ArrayLike) -> Array:
@@ -46,18 +70,17 @@ def middle_code(dtype: DType) -> int:
     return (sum(dtype.limits) + 1) // 2
 
 
-def scale_floor(dtype: DType, target: Target) -> float:
-    if target == "one":
-        return 1e-5 if dtype.bits <= 8 else 1e-8
+def scale_floor(dtype: DType, rules: Arithmetic) -> float:
+    if rules.scale_floors:
+        return rules.scale_floors[dtype.bits > 8]
     return float(_FLOAT32.smallest_normal)
 
 
-def parameters(
-    low: ArrayLike, high: ArrayLike, dtype: DType, symmetric: bool, target: Target
-) -> tuple[Array, Array]:
-    """The float32 scale and int64 zero point for each finite range, once widened to hold zero."""
-    grid = grid_for(low, high, dtype, symmetric, target)
-    return grid.scale, np.broadcast_to(grid.zero_point, grid.scale.shape).copy()
+def bias_codes(values: Array, scale: Array, rules: Arithmetic) -> Array:
+    """A bias in units of its float32 scale, as float64."""
+    if rules.by_inverse:
+        return round_away(values * inverse(scale))
+    return round_away(values / scale.astype(np.float64))
 
 
 def grid_for(
@@ -65,11 +88,11 @@ def grid_for(
     high: ArrayLike,
     dtype: DType,
     symmetric: bool,
-    target: Target,
+    rules: Arithmetic,
     *,
     blocks: bool = False,
 ) -> Grid:
-    """`parameters` in full. In blocks, which neither target defines, every code is used."""
+    """The grid of each finite range, once widened to hold zero. Blocks use every code."""
     low = np.minimum(np.asarray(low, np.float64), 0)
     high = np.maximum(np.asarray(high, np.float64), 0)
     lowest, highest = dtype.limits
@@ -80,7 +103,7 @@ def grid_for(
     else:
         reach = highest - lowest
         exact = (high - low) / reach
-    floor = scale_floor(dtype, "litert" if blocks else target)
+    floor = scale_floor(dtype, rules)
     if floor == _FLOAT32.smallest_normal:
         exact = np.where(exact == 0, DEAD_SCALE, exact)
     ceiling = float(_FLOAT32.max) / (reach + blocks) * (1 - 2**-22)  # the last code stays finite
@@ -88,7 +111,7 @@ def grid_for(
     scale = np.asarray(exact, np.float32)
     if symmetric:
         return Grid(scale, np.asarray(middle, np.int64), None)
-    if target == "one" and not blocks:
+    if rules.nudges:
         steps = np.minimum(round_away(-low / exact), reach)
         origin = np.asarray(-steps * exact, np.float32)
         return Grid(scale, np.asarray(steps + lowest, np.int64), origin)
@@ -112,7 +135,13 @@ def as_half(scale: Array, dtype: DType, *, upward: bool) -> Array:
 
 
 def encode(
-    rows: Array, grid: Grid, dtype: DType, target: Target, *, narrow: bool, out: Array | None = None
+    rows: Array,
+    grid: Grid,
+    dtype: DType,
+    rules: Arithmetic,
+    *,
+    narrow: bool,
+    out: Array | None = None,
 ) -> Array:
     """The codes of a float32 matrix with an entry of `grid` per row. NaN becomes zero."""
     from tensorlab._compute.quantize_loops import round_rows
@@ -120,13 +149,13 @@ def encode(
     out = np.empty(rows.shape, dtype.numpy) if out is None else out
     lowest, highest = code_limits(dtype, narrow=narrow)
     factor, origin, shift = np.zeros((3, len(rows)), np.float32)
-    factor[:] = inverse(grid.scale) if target == "one" else grid.scale
+    factor[:] = inverse(grid.scale) if rules.by_inverse else grid.scale
     if grid.origin is None:
         shift[:] = grid.zero_point
     else:
         origin[:], shift[:] = grid.origin, dtype.limits[0]
     signed = out.view(f"i{out.itemsize}")  # unsigned codes wrap, and share the compiled loop
-    round_rows(frozen(rows), factor, origin, shift, lowest, highest, target != "one", signed)
+    round_rows(frozen(rows), factor, origin, shift, lowest, highest, not rules.by_inverse, signed)
     return out
 
 

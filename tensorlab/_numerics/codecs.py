@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorlab._core.dtypes import Array, DType, Target
+from tensorlab._core.dtypes import Array, DType, TargetName
 from tensorlab._core.schemes import Family, Scheme, family_of, stored_type
 from tensorlab._numerics import arithmetic
 from tensorlab._numerics.arithmetic import DEAD_SCALE, Grid, round_away
 from tensorlab._numerics.search import least_squares, percentile_range
+from tensorlab._targets import TARGETS
+from tensorlab._targets.description import Arithmetic
 
 Tables = dict[str, Array]
 """Parameters by name, each a vector with an entry per row, or a scalar for all rows.
@@ -24,7 +26,7 @@ _SMALLEST_NORMAL = np.finfo(np.float32).smallest_normal
 @dataclass(frozen=True)
 class Codec(ABC):
     scheme: Scheme
-    target: Target
+    rules: Arithmetic
     half_scales: bool = True
     """Whether block scales are rounded to float16, where that costs no precision to speak of."""
 
@@ -65,9 +67,9 @@ class _Integers(Codec):
         scheme, dtype, blocks = self.scheme, self.dtype, self.scheme.block_size is not None
         if scheme.percentile is not None:
             low, high = percentile_range(rows, low, high, scheme.percentile, scheme.symmetric)
-        grid = arithmetic.grid_for(low, high, dtype, scheme.symmetric, self.target, blocks=blocks)
+        grid = arithmetic.grid_for(low, high, dtype, scheme.symmetric, self.rules, blocks=blocks)
         if scheme.method == "mse":
-            grid = least_squares(rows, grid, scheme, self._arithmetic)
+            grid = least_squares(rows, grid, scheme, self.rules)
         tables = {name: table for name, table in grid._asdict().items() if table is not None}
         if blocks and self.half_scales and dtype.bits <= 8:
             tables["scale"] = arithmetic.as_half(grid.scale, dtype, upward=scheme.method != "mse")
@@ -75,11 +77,7 @@ class _Integers(Codec):
 
     def encode(self, rows: Array, tables: Tables, out: Array) -> None:
         grid = Grid(tables["scale"], tables["zero_point"], tables.get("origin"))
-        arithmetic.encode(rows, grid, self.dtype, self._arithmetic, narrow=self.is_narrow, out=out)
-
-    @property
-    def _arithmetic(self) -> Target:
-        return "litert" if self.scheme.block_size else self.target  # ONE has none for blocks
+        arithmetic.encode(rows, grid, self.dtype, self.rules, narrow=self.is_narrow, out=out)
 
 
 class _Floats(Codec):
@@ -187,8 +185,9 @@ _CODECS: dict[Family, type[Codec]] = {
 }
 
 
-def codec_for(scheme: Scheme, target: Target) -> Codec:
-    return _CODECS[family_of(scheme)](scheme, target)
+def codec_for(scheme: Scheme, target: TargetName) -> Codec:
+    rules = Arithmetic() if scheme.block_size else TARGETS[target].arithmetic  # none has its own
+    return _CODECS[family_of(scheme)](scheme, rules)
 
 
 def largest_float(dtype: DType) -> np.float32:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from tensorlab._core.dtypes import Array, Target
+from tensorlab._core.dtypes import Array
 from tensorlab._core.schemes import Scheme, stored_type
 from tensorlab._numerics.arithmetic import Grid, code_limits, frozen, scale_floor
+from tensorlab._targets.description import Arithmetic
 
 _LONGEST_BLOCK = 128
 _BLOCK_TRIES = 20
@@ -24,7 +25,7 @@ def percentile_range(
     return np.where(empty, low, inner_low), np.where(empty, high, inner_high)
 
 
-def least_squares(rows: Array, minmax: Grid, scheme: Scheme, target: Target) -> Grid:
+def least_squares(rows: Array, minmax: Grid, scheme: Scheme, rules: Arithmetic) -> Grid:
     """The grid with the least squared error, among multiples of the min-max scale, refitted."""
     dtype = stored_type(scheme)
     zero_point = minmax.zero_point
@@ -37,7 +38,7 @@ def least_squares(rows: Array, minmax: Grid, scheme: Scheme, target: Target) -> 
         zero_point = np.where(better, other_zero, zero_point)
         error = np.minimum(error, other_error)
     ceiling = np.maximum(minmax.scale, np.finfo(np.float32).max / 2**dtype.bits)
-    return Grid(np.clip(scale, scale_floor(dtype, target), ceiling), zero_point, None)
+    return Grid(np.clip(scale, scale_floor(dtype, rules), ceiling), zero_point, None)
 
 
 def _search(rows: Array, start: Array, zero_point: Array, scheme: Scheme) -> tuple[Array, Array]:

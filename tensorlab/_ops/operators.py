@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 from tensorlab._core.graph import Operator, Role
+
+Row = TypeVar("Row")
 
 
 @dataclass(frozen=True, slots=True)
@@ -260,6 +262,17 @@ _one("TANH", fixed_output={"uint8": (2 / 256, 128), "int16": (1 / 32768, 0)})
 
 _UNKNOWN = OperatorRule()
 _ADJOINT_MATMUL = replace(RULES["BATCH_MATMUL"], inputs=(_WEIGHT, Operand("weight", "...OI", -2)))
+
+
+def by_type(rows: Mapping[str, Row]) -> dict[str, Row]:
+    """A row for each operator, from a table whose keys list the operators that share one."""
+    table = {name: row for names, row in rows.items() for name in names.split()}
+    assert len(table) == len(" ".join(rows).split()), "an operator has two rows"
+    return table
+
+
+def fused_activation(op: Operator) -> str:
+    return str(op.option("fused_activation_function", "NONE"))
 
 
 def rule_of(op: Operator) -> OperatorRule:

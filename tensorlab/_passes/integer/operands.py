@@ -17,6 +17,7 @@ from tensorlab._numerics.tensor import quantize, quantize_with
 from tensorlab._ops.operators import rule_of
 from tensorlab._passes.integer.draft import Draft
 from tensorlab._passes.integer.records import Range, Step, TensorGrid
+from tensorlab._targets import ONE
 
 _FINEST_BIAS_SCALE = 1e-30
 """Far enough from float32's smallest number for the product of two scales to stay exact."""
@@ -156,7 +157,7 @@ def _scale_per_value(data: TensorData, dtype: DType) -> TensorData:
     values = data.real().ravel()
     sign = np.sign(values)
     # ONE gives a zero the scale 0, which runtimes divide by. The code 0 is just as exact.
-    scale = np.where(sign == 0, scale_floor(dtype, "one"), np.abs(values))
+    scale = np.where(sign == 0, scale_floor(dtype, ONE.arithmetic), np.abs(values))
     zero_point = (sign < 0) & (dtype.limits[0] == 0)
     quantization = Quantization(scale, zero_point=zero_point, axis=len(data.shape) - 1)
     return _with_codes(data, sign + zero_point, dtype, quantization)
