@@ -1,11 +1,11 @@
-"""A scratch copy of a subgraph, for passes that make many changes."""
+"""Making operator records, and copies of them with one thing changed."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from tensorlab._core.dtypes import Array, dtype_of
-from tensorlab._core.graph import Operator, Subgraph, Tensor
+from tensorlab._core.graph import ABSENT, Operator, Subgraph, Tensor
 from tensorlab._core.schema import complete_options, options_table_of
 from tensorlab._core.storage import MemoryBlob
 
@@ -20,7 +20,14 @@ def operator(
 
 
 def with_input(op: Operator, position: int, index: int) -> Operator:
-    return replace(op, inputs=(*op.inputs[:position], index, *op.inputs[position + 1 :]))
+    before = map(op.input, range(position))
+    return replace(op, inputs=(*before, index, *op.inputs[position + 1 :]))
+
+
+def with_options(op: Operator, **options: object) -> Operator:
+    """The operator with some options changed, even if the file gave it no table."""
+    fresh = operator(op.type, (), (), **{**(op.options or {}), **options})
+    return replace(op, options_table=fresh.options_table, options=fresh.options)
 
 
 class SubgraphEditor:

@@ -4,6 +4,7 @@ Faults are raised as clauses about the tensor; `constants` adds its name.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -86,6 +87,23 @@ def add_block_tables(editor: SubgraphEditor, name: str, quantization: Quantizati
     zero_points = ABSENT
     if np.any(zero_point):
         zero_points = editor.add_constant(f"{name}_zero_points", zero_point.astype(np.int32))
+    shape = None if block[-1] == size else block
+    return QuantParams(details=BlockDetails(scales, zero_points, size, shape))
+
+
+def quant_table(data: TensorData, add: Callable[[str, Array], int]) -> QuantParams | None:
+    """The table for `data`. Block parameters go to `add`, which makes a tensor of them."""
+    q = data.quantization
+    if q is None or not is_tabled(data):
+        return None
+    block, size = q.block_shape, q.block_size
+    if block is None or size is None:
+        return params_of(q)
+    scale, zero_point = q.scale, q.zero_point
+    with np.errstate(over="ignore"):
+        half = scale.astype(np.float16)
+    scales = add("scales", half if (half == scale).all() else scale)
+    zero_points = add("zero_points", zero_point.astype(np.int32)) if zero_point.any() else ABSENT
     shape = None if block[-1] == size else block
     return QuantParams(details=BlockDetails(scales, zero_points, size, shape))
 

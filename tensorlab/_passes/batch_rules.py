@@ -15,7 +15,8 @@ from tensorlab._core.editing import with_input
 from tensorlab._core.errors import ArgumentError
 from tensorlab._core.graph import Operator
 from tensorlab._ops.operators import RULES as OPERATOR_RULES
-from tensorlab._passes.builder import Shape, Sketch
+from tensorlab._passes.editor import Editor
+from tensorlab._passes.formulas import Shape
 
 
 class Prevented(Exception):
@@ -36,24 +37,21 @@ def grown(size: int, old: int, new: int) -> int:
 class BatchStep:
     """An operator on its way to the new batch size. `shape` gives the old shapes."""
 
-    sketch: Sketch
+    editor: Editor
     op: Operator
     axes: dict[int, int]
     """The batch axis of each tensor that has one."""
     old: int
     new: int
+    follows_shapes: bool
+    """Whether the model has read a shape by now, so that a computed one may adapt by itself."""
 
     def shape(self, position: int = 0) -> Shape:
-        return self.sketch.shape(self.op.inputs[position])
+        return self.editor.shape(self.op.inputs[position])
 
     @property
     def result(self) -> Shape:
-        return self.sketch.shape(self.op.outputs[0])
-
-    @property
-    def follows_shapes(self) -> bool:
-        """Whether the model has read a shape by now, so that a computed one may adapt by itself."""
-        return any(op.type == "SHAPE" for op in self.sketch.operators)
+        return self.editor.shape(self.op.outputs[0])
 
     def axis(self, position: int = 0) -> int:
         """The batch axis of an input, which must be the only one to have one."""
@@ -63,24 +61,21 @@ class BatchStep:
         return self.axes[self.op.inputs[position]]
 
     def is_fixed(self, position: int) -> bool:
-        return (
-            self.op.input(position) >= 0
-            and self.sketch.tensors[self.op.inputs[position]].is_constant
-        )
+        return self.editor.is_constant(self.op.input(position))
 
     def numbers(self, position: int) -> list[int]:
         if not self.is_fixed(position):
             raise Prevented("its parameters are only known at run time")
-        return list(self.sketch.values(self.op.inputs[position]).reshape(-1).tolist())
+        return list(self.editor.data(self.op.inputs[position]).stored().reshape(-1).tolist())
 
     def grown(self, size: int) -> int:
         return grown(size, self.old, self.new)
 
     def set(self, position: int, numbers: list[int]) -> None:
         """Give the operator a parameter of its own, as others may share the old one."""
-        old = self.sketch.tensors[self.op.inputs[position]]
-        values = np.array(numbers, old.dtype.numpy).reshape(old.shape)
-        index = self.sketch.add_constant(f"{old.name}_batch{self.new}", values)
+        old = self.editor.tensors[self.op.inputs[position]]
+        name = f"{old.name}_batch{self.new}"
+        index = self.editor.constant(np.reshape(numbers, old.shape), old.dtype.numpy, name)
         self.op = with_input(self.op, position, index)
 
     def grow(self, position: int, axis: int) -> None:
@@ -98,7 +93,7 @@ def _apart(batch: int, others: list[int], rank: int) -> int:
 
 def _broadcast(step: BatchStep, free: int = 0) -> int:
     """The last `free` axes do not broadcast, but are worked along."""
-    shapes = {index: step.sketch.shape(index) for index in step.op.inputs if index >= 0}
+    shapes = {index: step.editor.shape(index) for index in step.op.inputs if index >= 0}
     from_end = {len(shapes[i]) - step.axes[i] for i in shapes if i in step.axes}
     back = from_end.pop()
     if from_end or back <= free:
@@ -106,7 +101,7 @@ def _broadcast(step: BatchStep, free: int = 0) -> int:
     for index, shape in shapes.items():
         size = shape[-back] if len(shape) >= back else 1
         if size != (step.result[-back] if index in step.axes else 1):
-            name = step.sketch.tensors[index].name
+            name = step.editor.tensors[index].name
             raise Prevented(f"its operand {name!r} of shape {shape} would no longer broadcast")
     return len(step.result) - back
 
@@ -163,7 +158,7 @@ def _reshape(step: BatchStep) -> int:
         else:
             step.grow(1, axis)
     elif step.op.input(1) >= 0 and not step.follows_shapes:
-        step.op = with_input(step.op, 1, step.sketch.constant(sizes, "int32"))
+        step.op = with_input(step.op, 1, step.editor.constant(sizes, "int32"))
     if step.op.option("new_shape"):
         step.op = replace(step.op, options={"new_shape": tuple(sizes)})
     return axis
@@ -183,7 +178,7 @@ def _as_reshape(step: BatchStep) -> int:
     """For an operator that drops a batch axis of 1: the samples go into the next axis."""
     axis = _same_order(step)
     sizes = [step.grown(size) if at == axis else size for at, size in enumerate(step.result)]
-    shape = step.sketch.constant(sizes, "int32")
+    shape = step.editor.constant(sizes, "int32")
     step.op = Operator("RESHAPE", (step.op.inputs[0], shape), step.op.outputs)
     return axis
 
@@ -279,7 +274,7 @@ def _recurrent(step: BatchStep) -> int:
     expected = int(bool(step.op.option("time_major")))
     if step.axis() != expected:
         raise Prevented("the samples do not lie along its batch axis")
-    variables = [i for i in step.op.inputs if i >= 0 and step.sketch.tensors[i].is_variable]
+    variables = [i for i in step.op.inputs if i >= 0 and step.editor.tensors[i].is_variable]
     step.axes.update(dict.fromkeys(variables, 0))
     return expected
 

@@ -1,6 +1,5 @@
 """The same model for another number of samples. Needs no runtime, and reads no weights."""
 
-from dataclasses import replace
 from numbers import Integral
 
 from tensorlab._core.errors import (
@@ -9,10 +8,10 @@ from tensorlab._core.errors import (
     UnsupportedError,
     warn,
 )
-from tensorlab._core.graph import Change, Graph, Subgraph
+from tensorlab._core.graph import Change, Graph
 from tensorlab._ops.entry import check_ends
 from tensorlab._passes.batch_rules import RULES, BatchStep, Prevented, grown
-from tensorlab._passes.builder import Sketch
+from tensorlab._passes.editor import Editor
 
 
 def with_batch(graph: Graph, size: int) -> tuple[Graph, list[Change]]:
@@ -24,31 +23,27 @@ def with_batch(graph: Graph, size: int) -> tuple[Graph, list[Change]]:
     result, changes = graph, []
     for number in sorted({0, *(signature.subgraph for signature in graph.signatures)}):
         check_ends(graph, number)
-        before, after = graph.subgraphs[number], _rebatched(graph, number, int(size))
-        result = result.with_subgraph(number, after)
-        changes += [
-            Change(number, index, old.name, "resized", f"{old.shape} became {new.shape}")
-            for index, (old, new) in enumerate(zip(before.tensors, after.tensors, strict=False))
-            if old.shape != new.shape
-        ]
+        _rebatch(editor := Editor(graph, number), int(size))
+        result = editor.finish(result)
+        changes += sorted(editor.changes)
     if not changes:
         warn(f"{graph.name} has a batch size of {size} already")
     return result, changes
 
 
-def _rebatched(graph: Graph, number: int, new: int) -> Subgraph:
-    s = Sketch(graph, number)
-    batched = [index for index in s.inputs if s.shape(index)]
-    sizes = {s.tensors[index].name: s.shape(index)[0] for index in batched}
-    if len({s.shape(index)[0] for index in batched}) != 1 or min(sizes.values()) < 1:
+def _rebatch(editor: Editor, new: int) -> None:
+    graph, number, follows_shapes = editor.graph, editor.number, False
+    batched = [index for index in editor.inputs if editor.shape(index)]
+    sizes = {editor.tensors[index].name: editor.shape(index)[0] for index in batched}
+    if len({editor.shape(index)[0] for index in batched}) != 1 or min(sizes.values()) < 1:
         raise UnsupportedError(
             f"{graph.name} has no batch size: the first axes of its inputs are {sizes or 'absent'}"
         )
-    old, axes = s.shape(batched[0])[0], dict.fromkeys(batched, 0)
+    old, axes = editor.shape(batched[0])[0], dict.fromkeys(batched, 0)
     if old == new:
-        return s.original
-    for at, op in enumerate(s.original.operators):
-        step = BatchStep(s, op, axes, old, new)
+        return
+    for at, node in enumerate(editor.nodes()):
+        step = BatchStep(editor, op := node.op, axes, old, new, follows_shapes)
         try:
             _follow(step)
         except ArgumentError:
@@ -60,10 +55,10 @@ def _rebatched(graph: Graph, number: int, new: int) -> Subgraph:
                 f"{f' in subgraph {number}' if number else ''} prevents it, as {cause}. "
                 "Run a sample at a time, or extract(inputs, outputs) the part before it"
             ) from None
-        s.keep(step.op)
+        editor.replace(node, step.op)
+        follows_shapes |= op.type == "SHAPE"
     for index, axis in axes.items():
-        _resize(s, index, axis, grown(s.shape(index)[axis], old, new))
-    return s.finish()
+        _resize(editor, index, axis, grown(editor.shape(index)[axis], old, new))
 
 
 def _follow(step: BatchStep) -> None:
@@ -76,7 +71,7 @@ def _follow(step: BatchStep) -> None:
     if (axis := RULES[step.op.type](step)) is None:
         return
     for index in step.op.outputs:
-        if step.sketch.shape(index)[axis] % step.old:
+        if step.editor.shape(index)[axis] % step.old:
             raise Prevented("its result has no axis for the samples")
         step.axes[index] = axis
 
@@ -88,10 +83,12 @@ def _check_unbatched(step: BatchStep) -> None:
         raise Prevented("the shape of its result is only known at run time")
 
 
-def _resize(s: Sketch, index: int, axis: int, size: int) -> None:
-    tensor = s.tensors[index]
+def _resize(editor: Editor, index: int, axis: int, size: int) -> None:
+    tensor = editor.tensors[index]
     shape = (*tensor.shape[:axis], size, *tensor.shape[axis + 1 :])
     signature = tensor.shape_signature
     if signature is not None and len(signature) == len(shape):
         signature = tuple(-1 if was < 0 else now for was, now in zip(signature, shape, strict=True))
-    s.tensors[index] = replace(tensor, shape=shape, shape_signature=signature)
+    editor.update(index, shape=shape, shape_signature=signature)
+    if shape != tensor.shape:
+        editor.report(index, "resized", f"{tensor.shape} became {shape}")

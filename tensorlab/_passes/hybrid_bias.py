@@ -11,7 +11,7 @@ from tensorlab._formats.constants import load
 from tensorlab._formats.scales import is_tabled
 from tensorlab._ops.operators import rule_of
 from tensorlab._passes.layers import Site
-from tensorlab._passes.rewiring import Rewiring
+from tensorlab._passes.rewiring import WeightWiring
 from tensorlab._targets.encodings import Route
 
 _ROUTES: dict[Route, str] = {
@@ -25,19 +25,19 @@ _ONES_BLOCKS = ("ggml_q4_0", "ggml_q8_0")
 _WIDENED = "float32, as XNNPACK refuses a hybrid layer whose bias is float16"
 
 
-def finish(graph: Graph, editors: Mapping[int, Rewiring]) -> tuple[Graph, list[Change]]:
+def finish(wiring: WeightWiring) -> tuple[Graph, list[Change]]:
     """The edited graph, in which hybrid layers have float32 biases, and the biases changed."""
-    graph = _with_edits(graph, editors)
+    graph = wiring.finish(trim=True)
     halves = [
         key
         for key, tensor in graph.constants()
-        if key[0] in editors and tensor.dtype.name == "float16" and _is_hybrid_bias(graph, key)
+        if key[0] in wiring.editors and tensor.dtype.name == "float16" and _is_hybrid_bias(graph, key)
     ]
-    editors = {n: Rewiring(graph.subgraphs[n], graph.target) for n in {key[0] for key in halves}}
+    wiring = WeightWiring(graph, graph.target)
     for key in halves:
-        editors[key[0]].put(key[1], load(graph, key).dequantized(np.float32), dynamic=False)
+        wiring.put(key, load(graph, key).dequantized(np.float32), dynamic=False)
     changes = [Change(*key, graph.tensor(key).name, "dequantized", _WIDENED) for key in halves]
-    return _with_edits(graph, editors), changes
+    return wiring.finish(trim=True), changes
 
 
 def describe(data: TensorData, routes: set[Route], target: Target, dynamic: bool) -> Iterator[str]:
@@ -55,13 +55,6 @@ def describe(data: TensorData, routes: set[Route], target: Target, dynamic: bool
         yield f"only a .{formats[0]} file holds it"
     elif target == "one" and q is not None and q.block_size and dtype.name not in _ONES_BLOCKS:
         yield "ONE's own tools read blocks only as q4_0 or q8_0"
-
-
-def _with_edits(graph: Graph, editors: Mapping[int, Rewiring]) -> Graph:
-    for number, editor in editors.items():
-        editor.drop_vacancies()
-        graph = graph.with_subgraph(number, editor.finish())
-    return graph
 
 
 def _is_hybrid_bias(graph: Graph, key: Key) -> bool:

@@ -1,10 +1,11 @@
 """Giving constants new values, so that their layers still compute what those values mean."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from tensorlab._passes.editor import Editor
 from tensorlab._core.data import TensorData, is_narrow
 from tensorlab._core.dtypes import Target
 from tensorlab._core.editing import with_input
@@ -20,38 +21,38 @@ from tensorlab._ops.inference import dims_of
 from tensorlab._ops.operators import rule_of
 from tensorlab._passes.hybrid_bias import describe, finish
 from tensorlab._passes.layers import Site
-from tensorlab._passes.rewiring import Rewiring
+from tensorlab._passes.rewiring import WeightWiring
 
 
 def replace_constants(
     graph: Graph, values: Mapping[Key, TensorData], target: Target
 ) -> tuple[Graph, list[Change]]:
     """The model with these values, and a report."""
-    editors = {n: Rewiring(graph.subgraphs[n], target) for n in {key[0] for key in values}}
+    wiring = WeightWiring(graph, target)
     sites = {key: Site(graph, key) for key in values}
-    stored = {
-        key: _replace(editors[key[0]], sites[key], given, target) for key, given in values.items()
-    }
+    stored = {key: _replace(wiring, sites[key], given, target) for key, given in values.items()}
     changes = [change for _, change in stored.values()]
     for key, (data, _) in stored.items():  # last, so that a bias given too is rescaled as well
         site, new = sites[key], data.quantization
         if new is not None and not site.feeds_floats and new != _old_scales(site):
-            changes += _rescale_biases(editors[key[0]], site, new, values)
-    graph, widened = finish(graph, editors)
+            changes += _rescale_biases(wiring, site, new, values)
+    graph, widened = finish(wiring)
     return graph, changes + widened
 
 
 def _replace(
-    editor: Rewiring, site: Site, given: TensorData, target: Target
+    wiring: WeightWiring, site: Site, given: TensorData, target: Target
 ) -> tuple[TensorData, Change]:
     data, clauses = _fitted(site, given)
     if site.feeds_floats:
         data = _for_floats(site, data, clauses)
-        routes = editor.put(site.key[1], data, dynamic=site.is_hybrid)
+        routes = wiring.put(site.key, data, dynamic=site.is_hybrid)
         clauses += describe(data, routes, target, site.is_hybrid)
     else:
         data = _for_exact_use(site, data, clauses)
-        editor.overwrite(site.key[1], data)
+        if site.tensor.sparsity:
+            wiring.unwire(site.key)
+        wiring.editor(site.key[0]).store(site.key[1], data)
     form = f"{data.dtype}/{data.quantization.granularity}" if data.quantization else data.dtype.name
     return data, Change(*site.key, site.tensor.name, "replaced", "; ".join([form, *clauses]))
 
@@ -173,12 +174,12 @@ def _onto_grid(data: TensorData, like: TensorData, grid: Quantization, where: st
 
 
 def _rescale_biases(
-    editor: Rewiring, site: Site, new: Quantization, given: Mapping[Key, TensorData]
-) -> list[Change]:
+    wiring: WeightWiring, site: Site, new: Quantization, given: Mapping[Key, TensorData]
+) -> Iterator[Change]:
     """An integer kernel takes a bias's scale to be the input's times the weight's."""
-    graph, number, changes = site.graph, site.key[0], []
-    for at, position in site.unpacking.uses:
-        op = editor.operators[at]
+    graph, number, editor = site.graph, site.key[0], wiring.editor(site.key[0])
+    for node, position in wiring.uses(site.key):
+        op = node.op
         affine = rule_of(op).affine
         if not affine or position != affine[1] or op.input(affine[2]) == ABSENT:
             continue
@@ -190,11 +191,7 @@ def _rescale_biases(
         source = _fitted(Site(graph, key), given[key])[0] if key in given else bias
         axis = None if new.axis is None else len(bias.shape) - 1
         grid = Quantization(inputs.scale * new.scale, axis=axis)
-        index = key[1]
-        if len(graph.subgraphs[number].uses[index]) > 1:  # other layers keep theirs
-            index = editor.add(graph.tensor(key))
-            editor.operators[at] = with_input(op, affine[2], index)
-        editor.overwrite(index, _onto_grid(source, bias, grid, mention(graph, key)))
         reason = f"its scale follows that of {site.tensor.name!r}"
-        changes.append(Change(number, index, editor.tensors[index].name, "rescaled", reason))
-    return changes
+        rescaled = _onto_grid(source, bias, grid, mention(graph, key))
+        editor.set_constant(node, affine[2], rescaled, "rescaled", reason)
+        yield editor.changes[-1]

@@ -7,7 +7,7 @@ from tensorlab._core.keys import mention
 from tensorlab._formats.constants import fault_of, load
 from tensorlab._formats.packings import EncodedBlob
 from tensorlab._passes.layers import Site
-from tensorlab._passes.rewiring import WEIGHTS_ONLY, Rewiring
+from tensorlab._passes.rewiring import WEIGHTS_ONLY, WeightWiring
 from tensorlab._targets.encodings import can_be_decoded, reads_directly
 
 
@@ -29,13 +29,10 @@ def fit_for(graph: Graph, format: Format) -> Graph:
         )
     if graph.target == "one":
         _warn_of_new_hybrids(graph, set(misread))
-    fitted = graph
-    for number in {key[0] for key in misread}:
-        editor = Rewiring(graph.subgraphs[number], "litert")
-        for key in (key for key in misread if key[0] == number):
-            editor.rewire(key[1], load(graph, key))
-        fitted = fitted.with_subgraph(number, editor.finish())
-    return fitted
+    wiring = WeightWiring(graph, "litert")
+    for key in misread:
+        wiring.rewire(key)
+    return wiring.finish()
 
 
 def _is_edited(tensor: Tensor) -> bool:

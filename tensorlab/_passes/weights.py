@@ -27,7 +27,7 @@ from tensorlab._ops.inference import role_of
 from tensorlab._passes.hybrid_bias import describe, finish
 from tensorlab._passes.layers import Site
 from tensorlab._passes.overrides import resolve_overrides
-from tensorlab._passes.rewiring import Rewiring
+from tensorlab._passes.rewiring import WeightWiring
 
 _SPLIT_FROM = 1 << 22  # larger tensors get all threads; smaller ones a thread each
 
@@ -178,26 +178,20 @@ def _install(
     dynamic: bool,
     report: dict[Key, tuple[str, str]],
 ) -> Graph:
-    editors: dict[int, Rewiring] = {}
-    first_with: dict[TensorData, tuple[Rewiring, int]] = {}
+    if not results:
+        return graph
+    wiring = WeightWiring(replace(graph, quantized_for=target), target)
+    first_with: dict[TensorData, Key] = {}
     for key, data in sorted(results.items()):
-        number, index = key
-        if number not in editors:
-            editors[number] = Rewiring(graph.subgraphs[number], target)
-        editor, twin = editors[number], first_with.get(data)
-        routes = editor.put(index, data, dynamic=dynamic)
+        routes = wiring.put(key, data, dynamic=dynamic)
         clauses = [report[key][1], *describe(data, routes, target, dynamic)]
         if _is_scaled(old := graph.tensor(key)):
             clauses.append(f"made from its {old.dtype} codes")
-        if twin is None:
-            first_with[data] = editor, index
-        else:
-            editor.share(index, *twin)
-            clauses.append(f"shares its buffer with {twin[0].tensors[twin[1]].name!r}")
+        if (twin := first_with.setdefault(data, key)) != key:
+            wiring.share(key, twin)
+            clauses.append(f"shares its buffer with {graph.tensor(twin).name!r}")
         report[key] = report[key][0], "; ".join(clauses)
-    if not editors:
-        return graph
-    graph, widened = finish(replace(graph, quantized_for=target), editors)
+    graph, widened = finish(wiring)
     report |= {(row.subgraph, row.id): (row.action, row.reason) for row in widened}
     return graph
 

@@ -6,19 +6,21 @@ subgraph, so that results and errors need no translation.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import filterfalse
 
 from tensorlab._core.dtypes import FLOAT32
 from tensorlab._core.errors import FormatError, RunError, TensorlabError
 from tensorlab._core.extraction import callees, with_callees
-from tensorlab._core.graph import ABSENT, Graph, Operator, Subgraph, Tensor
+from tensorlab._core.graph import ABSENT, Graph, Subgraph, Tensor
 from tensorlab._core.keys import mention
 from tensorlab._core.schema import enum_values
 from tensorlab._formats.constants import fault_of, load
 from tensorlab._formats.packings import encode
-from tensorlab._formats.scales import block_tables, has_misplaced_axis
+from tensorlab._formats.scales import has_misplaced_axis
 from tensorlab._ops.entry import check_ends
-from tensorlab._passes.builder import Sketch
 from tensorlab._passes.decompositions import REWRITES, is_circle_only
+from tensorlab._passes.editor import Editor
+from tensorlab._passes.formulas import Formula
 from tensorlab._runtime.failures import cannot_run
 
 _UNUSED = Tensor("", FLOAT32, (0,))
@@ -44,17 +46,20 @@ def giving(graph: Graph, outputs: Sequence[int]) -> Graph:
 def lower(graph: Graph, original: Graph, entry: int) -> Graph:
     """As TFLite, a graph that was isolated from `original` and perhaps simulated since."""
     subgraphs = []
-    for number, subgraph in enumerate(graph.subgraphs):
-        s = Sketch(graph, number)
-        for op in subgraph.operators:
+    for number in range(len(graph.subgraphs)):
+        editor = Editor(graph, number)
+        for node in editor.nodes():
+            if (op := node.op).label not in REWRITES:
+                continue
             try:
-                _rewrite(s, op)
+                REWRITES[op.label](formula := Formula(editor, node), op)
+                formula.replace_node()
             except (TensorlabError, ValueError, IndexError, ZeroDivisionError) as error:
                 cause = f"its operands do not fit it ({error})"
                 if number or op.origin is None:
                     raise RunError(f"{graph.name}: a called {op.label}: {cause}") from error
                 raise cannot_run(original, entry, op.origin, cause) from error
-        subgraphs.append(_without_unused(s.finish()))
+        subgraphs.append(_without_unused(editor))
     return Graph("tflite", tuple(subgraphs), version=3, name=graph.name, outside_buffers=True)
 
 
@@ -79,48 +84,36 @@ def _check(graph: Graph, number: int) -> None:
 
 
 def _tidied(graph: Graph, number: int) -> Subgraph:
-    s = Sketch(graph, number)
-    computed = {*s.inputs, *s.original.producers}
-    inner = _intermediates(s.original)
-    for index, tensor in enumerate(s.tensors):
-        if index not in s.original.uses and index not in computed:
-            s.update(index, quant=tensor.quant if index in inner else None, damage=None)
+    editor, subgraph = Editor(graph, number), graph.subgraphs[number]
+    computed = {*subgraph.inputs, *subgraph.producers}
+    # These only carry the scales of an operator's inner values.
+    inner = {index for op in subgraph.operators for index in op.intermediates or ()}
+    for index, tensor in enumerate(subgraph.tensors):
+        if index not in subgraph.uses and index not in computed:
+            editor.update(index, quant=tensor.quant if index in inner else None, damage=None)
         elif tensor.quant and tensor.dtype.kind == "float":
-            s.update(index, quant=None)  # it does not apply, but LiteRT would check it
+            editor.update(index, quant=None)  # it does not apply, but LiteRT would check it
         elif tensor.quant and has_misplaced_axis(tensor):
-            s.update(index, quant=replace(tensor.quant, axis=0))
+            editor.update(index, quant=replace(tensor.quant, axis=0))
         if tensor.is_constant and (index in computed or tensor.is_variable):
-            s.update(index, data=None)
-        elif tensor.sparsity and tensor.is_constant and index in s.original.uses:
-            s.update(index, data=encode(load(graph, (number, index))), sparsity=None)
-    for at, op in enumerate(s.original.operators):
-        if op.type == "DENSIFY" and s.tensors[op.inputs[0]].is_constant:
-            s.tensors[op.outputs[0]] = s.tensors[op.inputs[0]]
+            editor.update(index, data=None)
+        elif tensor.sparsity and tensor.is_constant and index in subgraph.uses:
+            editor.update(index, data=encode(load(graph, (number, index))), sparsity=None)
+    for at, node in enumerate(editor.nodes()):
+        op = node.op
+        if op.type == "DENSIFY" and editor.is_constant(op.inputs[0]):
+            editor.set_tensor(op.outputs[0], editor.tensors[op.inputs[0]])
+            editor.remove(node)
             continue
         if op.type != "CUSTOM" and op.custom_options is not None:
             op = replace(op, custom_options=None)
-        s.operators.append(replace(op, origin=at, foreign_options=None, debug_metadata_index=-1))
-    return replace(s.finish(), data_format=0, debug_metadata_index=-1)
+        editor.replace(node, replace(op, origin=at, foreign_options=None, debug_metadata_index=-1))
+    return replace(editor.finish().subgraphs[number], data_format=0, debug_metadata_index=-1)
 
 
-def _intermediates(subgraph: Subgraph) -> set[int]:
-    """Tensors that only carry the scales of an operator's inner values."""
-    return {index for op in subgraph.operators for index in op.intermediates or ()}
-
-
-def _rewrite(s: Sketch, op: Operator) -> None:
-    s.origin = op.origin
-    REWRITES.get(op.label, Sketch.keep)(s, op)
-    if s.operators[-1].outputs != op.outputs:
-        s.deliver(op.outputs[0])
-
-
-def _without_unused(subgraph: Subgraph) -> Subgraph:
+def _without_unused(editor: Editor) -> Subgraph:
     """Blank what nothing reads, as it may be large, or of a type that LiteRT would refuse."""
-    used = {*subgraph.inputs, *subgraph.outputs, *subgraph.uses, *subgraph.producers}
-    used |= {table for index in used for table in block_tables(subgraph.tensors[index])}
-    used |= _intermediates(subgraph)
-    tensors = (
-        tensor if index in used else _UNUSED for index, tensor in enumerate(subgraph.tensors)
-    )
-    return replace(subgraph, tensors=tuple(tensors))
+    for _ in range(2):  # block tables are free once their tensor is gone
+        for index in filterfalse(editor.is_used, range(len(editor.tensors))):
+            editor.set_tensor(index, _UNUSED)
+    return editor.finish().subgraphs[editor.number]

@@ -14,7 +14,8 @@ from tensorlab._core.quantization import Quantization
 from tensorlab._formats.constants import load
 from tensorlab._formats.packings import encode
 from tensorlab._ops.operators import rule_of
-from tensorlab._passes.builder import Sketch
+from tensorlab._passes.editor import Editor, Node
+from tensorlab._passes.formulas import Formula
 from tensorlab._runtime.support import grid_of, is_encoded, is_small_float, reads_codes
 
 MX_BLOCK = 32
@@ -43,21 +44,22 @@ def activation_grid(graph: Graph, key: Key) -> Quantization | None:
     return grid
 
 
-class _Simulation(Sketch):
-    def build(self) -> Subgraph:
-        self._encoded = {
-            index
-            for index in range(len(self.tensors))
-            if is_encoded(self.graph, (self.number, index))
-        }
+class _Simulation:
+    def __init__(self, graph: Graph, number: int) -> None:
+        self.graph, self.number, self.editor = graph, number, Editor(graph, number)
+        self.original, self.tensors = self.editor.original, self.editor.tensors
+        self._encoded = {i for i in range(len(self.tensors)) if is_encoded(graph, (number, i))}
         self._widened: set[int] = set()
+
+    def build(self) -> Subgraph:
+        editor, nodes = self.editor, self.editor.nodes()
         for index in self._encoded:
             self._widen(index)
-        self.inputs = [self._feed(index) for index in self.inputs]
-        for op in self.original.operators:
-            self.origin = op.origin
-            self._add(op)
-        return self.finish()
+        start = Formula(editor, nodes[0] if nodes else None, inherit=False)
+        editor.inputs = [self._feed(start, index) for index in editor.inputs]
+        for node in nodes:
+            self._rewrite(node)
+        return editor.finish().subgraphs[self.number]
 
     def _widen(self, index: int, data: TensorData | None = None) -> None:
         """Make a tensor float32, if it is not yet."""
@@ -66,42 +68,46 @@ class _Simulation(Sketch):
             if data is None and self.tensors[index].is_constant:
                 data = load(self.graph, (self.number, index))
             blob = None if data is None else encode(data.dequantized(np.float32))
-            self.update(index, dtype=FLOAT32, quant=None, data=blob)
+            self.editor.update(index, dtype=FLOAT32, quant=None, data=blob)
 
-    def _feed(self, index: int) -> int:
+    def _feed(self, f: Formula, index: int) -> int:
         """Inputs arrive on their grid, but for MX ones, whose scales depend on the values."""
         if self.original.tensors[index].dtype.kind != "mx":
             return index
-        unrounded = self.append(self.tensors[index])
-        self._round(unrounded, index)
+        unrounded = self.editor.add(self.tensors[index])
+        self._round(f, unrounded, index)
         return unrounded
 
-    def _add(self, op: Operator) -> None:
-        op = self._with_real_options(self._with_real_operands(op))
-        if op.type in ("QUANTIZE", "DEQUANTIZE") and self._convert(op.inputs[0], op.outputs[0]):
-            return
-        exact = {i: self.append(self.tensors[i]) for i in op.outputs if i in self._encoded}
-        self.keep(replace(op, outputs=tuple(exact.get(index, index) for index in op.outputs)))
-        for index, unrounded in exact.items():
-            self._round(unrounded, index)
+    def _rewrite(self, node: Node) -> None:
+        f, op = (
+            Formula(self.editor, node),
+            self._with_real_options(self._with_real_operands(node.op)),
+        )
+        is_conversion = op.type in ("QUANTIZE", "DEQUANTIZE")
+        if not (is_conversion and self._convert(f, op.inputs[0], op.outputs[0])):
+            exact = {i: self.editor.add(self.tensors[i]) for i in op.outputs if i in self._encoded}
+            f.put(replace(op, outputs=tuple(exact.get(index, index) for index in op.outputs)))
+            for index, unrounded in exact.items():
+                self._round(f, unrounded, index)
+        self.editor.remove(node)
 
-    def _convert(self, source: int, output: int) -> bool:
+    def _convert(self, f: Formula, source: int, output: int) -> bool:
         """Stand in for a change of type, unless it is one between two types of float."""
         if output in self._encoded:
-            self._round(source, output)
+            self._round(f, source, output)
         elif source not in self._widened:
             return False
         elif self.tensors[source].is_constant:
-            self.update(output, dtype=FLOAT32, data=self.tensors[source].data)
+            self.editor.update(output, dtype=FLOAT32, data=self.tensors[source].data)
         else:
-            self.times(source, 1)
-            self.deliver(output)
+            f.times(source, 1)
+            f.deliver(output)
         return True
 
     def _with_real_operands(self, op: Operator) -> Operator:
         for position, index in enumerate(op.inputs):
             if index in self._encoded and reads_codes(self.graph, self.number, op, index):
-                codes = self.append(replace(self.original.tensors[index], quant=None))
+                codes = self.editor.add(replace(self.original.tensors[index], quant=None))
                 op = with_input(op, position, codes)
             elif index >= 0 and self._needs_widening(op, index):
                 self._widen(index)
@@ -130,54 +136,56 @@ class _Simulation(Sketch):
             return
         first, second = (grid_of(self.graph, (self.number, index)) for index in (x, weight))
         if first and second:
-            self._widen(bias, TensorData.of(self.values(bias) * (first.scale * second.scale)))
+            self._widen(
+                bias, TensorData.of(self.editor.data(bias).stored() * (first.scale * second.scale))
+            )
 
-    def _round(self, x: int, output: int) -> None:
+    def _round(self, f: Formula, x: int, output: int) -> None:
         """Write `x`, rounded to the output's grid, to the output."""
         key, dtype = (self.number, output), self.original.tensors[output].dtype
         if dtype.kind == "mx":
-            _round_mx(self, x, dtype.name, mx_axis(self.graph, key))
+            _round_mx(f, x, dtype.name, mx_axis(self.graph, key))
         else:
             grid = activation_grid(self.graph, key)
             assert grid is not None
-            _round_affine(self, x, grid, dtype.limits)
-        self.deliver(output)
+            _round_affine(f, x, grid, dtype.limits)
+        f.deliver(output)
 
 
-def _round_affine(s: Sketch, x: int, grid: Quantization, limits: tuple[int, int]) -> None:
-    spread = () if grid.axis is None else (-1, *[1] * (len(s.shape(x)) - grid.axis - 1))
-    scale = s.constant(grid.scale.reshape(spread))
-    low, high = (s.constant((limit - grid.zero_point).reshape(spread)) for limit in limits)
-    steps = s.emit("ROUND", s.emit("DIV", x, scale))
-    s.emit("MUL", s.emit("MINIMUM", s.emit("MAXIMUM", steps, low), high), scale)
+def _round_affine(f: Formula, x: int, grid: Quantization, limits: tuple[int, int]) -> None:
+    spread = () if grid.axis is None else (-1, *[1] * (len(f.shape(x)) - grid.axis - 1))
+    scale = f.constant(grid.scale.reshape(spread))
+    low, high = (f.constant((limit - grid.zero_point).reshape(spread)) for limit in limits)
+    steps = f.emit("ROUND", f.emit("DIV", x, scale))
+    f.emit("MUL", f.emit("MINIMUM", f.emit("MAXIMUM", steps, low), high), scale)
 
 
-def _round_mx(s: Sketch, x: int, dtype: str, axis: int) -> None:
+def _round_mx(f: Formula, x: int, dtype: str, axis: int) -> None:
     """Blocks share a power of two, and elements round halves away from zero, as in TICO."""
-    size = s.emit("ABS", x)
-    unit = s.clamp(_power_below(s, _block_peaks(s, size, axis)), 2.0**-120, None)
+    size = f.emit("ABS", x)
+    unit = f.clamp(_power_below(f, _block_peaks(f, size, axis)), 2.0**-120, None)
     if dtype == "mxint8":
-        step, largest = s.times(unit, 1 / 64), s.times(unit, 127 / 64)
+        step, largest = f.times(unit, 1 / 64), f.times(unit, 127 / 64)
     else:  # E2M1 has two steps to an octave, and below a quarter of the unit they stop shrinking
-        octave = s.emit("MAXIMUM", _power_below(s, size), s.times(unit, 1 / 4))
-        step, largest = s.times(octave, 1 / 2), s.times(unit, 6 / 4)
-    steps = s.emit("FLOOR", s.plus(s.emit("DIV", size, step), 0.5))
-    s.emit("MUL", s.emit("MINIMUM", s.emit("MUL", steps, step), largest), s.emit("SIGN", x))
+        octave = f.emit("MAXIMUM", _power_below(f, size), f.times(unit, 1 / 4))
+        step, largest = f.times(octave, 1 / 2), f.times(unit, 6 / 4)
+    steps = f.emit("FLOOR", f.plus(f.emit("DIV", size, step), 0.5))
+    f.emit("MUL", f.emit("MINIMUM", f.emit("MUL", steps, step), largest), f.emit("SIGN", x))
 
 
-def _block_peaks(s: Sketch, x: int, axis: int) -> int:
+def _block_peaks(f: Formula, x: int, axis: int) -> int:
     """In each element's place, the largest value of its block."""
-    length = s.shape(x)[axis]
+    length = f.shape(x)[axis]
     blocks = np.arange(length) // MX_BLOCK
     members = np.minimum(np.arange((blocks[-1] + 1) * MX_BLOCK), length - 1).reshape(-1, MX_BLOCK)
-    peaks = s.reduce("REDUCE_MAX", s.take(x, members, axis), (axis + 1,))
-    return s.emit(
-        "SQUEEZE", s.take(peaks, blocks, axis), shape=s.shape(x), squeeze_dims=(axis + 1,)
+    peaks = f.reduce("REDUCE_MAX", f.take(x, members, axis), (axis + 1,))
+    return f.emit(
+        "SQUEEZE", f.take(peaks, blocks, axis), shape=f.shape(x), squeeze_dims=(axis + 1,)
     )
 
 
-def _power_below(s: Sketch, x: int) -> int:
+def _power_below(f: Formula, x: int) -> int:
     """The largest power of two that is at most `x`: its bits without the mantissa."""
-    bits = s.emit("BITCAST", x, dtype="int32")
-    exponent = s.emit("RIGHT_SHIFT", bits, s.number_like(23, bits))
-    return s.emit("BITCAST", s.times(exponent, 1 << 23), dtype="float32")
+    bits = f.emit("BITCAST", x, dtype="int32")
+    exponent = f.emit("RIGHT_SHIFT", bits, f.number_like(23, bits))
+    return f.emit("BITCAST", f.times(exponent, 1 << 23), dtype="float32")

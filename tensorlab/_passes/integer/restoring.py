@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tensorlab._core.dtypes import FLOAT32
-from tensorlab._core.graph import Change, Graph
+from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._formats.constants import load
 from tensorlab._ops.inference import role_of
 from tensorlab._passes.layers import Site
-from tensorlab._passes.rewiring import Rewiring
+from tensorlab._passes.rewiring import WeightWiring
 
 
 def compressed_constants(graph: Graph, number: int) -> list[Site]:
@@ -24,25 +24,16 @@ def compressed_constants(graph: Graph, number: int) -> list[Site]:
 
 def restore_weights(graph: Graph, numbers: Iterable[int]) -> tuple[Graph, list[Change]]:
     """The graph without the operators that decode constants. Every tensor keeps its index."""
-    restored = graph
+    wiring = WeightWiring(graph, graph.target)
     changes: list[Change] = []
-    firsts: dict[object, tuple[Rewiring, int]] = {}
-    for number in numbers:
-        editor = Rewiring(graph.subgraphs[number], graph.target)
-        for site in compressed_constants(graph, number):
-            data, index = load(graph, site.key), site.key[1]
-            editor.put(index, data.dequantized(np.float32), dynamic=False)
-            identity = (
-                site.tensor.data,
-                site.tensor.sparsity,
-                data.dtype,
-                data.shape,
-                data.quantization,
-            )
-            editor.share(index, *firsts.setdefault(identity, (editor, index)))
-            changes += _changes(site)
-        restored = restored.with_subgraph(number, editor.finish())
-    return restored, changes
+    firsts: dict[object, Key] = {}
+    for site in (site for number in numbers for site in compressed_constants(graph, number)):
+        data, tensor = load(graph, site.key), site.tensor
+        wiring.put(site.key, data.dequantized(np.float32), dynamic=False)
+        identity = (tensor.data, tensor.sparsity, data.dtype, data.shape, data.quantization)
+        wiring.share(site.key, firsts.setdefault(identity, site.key))
+        changes += _changes(site)
+    return wiring.finish(), changes
 
 
 def _changes(site: Site) -> Iterator[Change]:

@@ -6,48 +6,40 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tensorlab._core.dtypes import Array, dtype_of
-from tensorlab._core.editing import SubgraphEditor, operator
+from tensorlab._core.dtypes import dtype_of
+from tensorlab._core.editing import operator
 from tensorlab._core.errors import UnsupportedError
-from tensorlab._core.graph import Graph, Operator, Tensor
-from tensorlab._formats.constants import load
+from tensorlab._core.graph import Operator, Tensor
+from tensorlab._passes.editor import Editor, Node
 
 Shape = tuple[int, ...]
 
 _CLAMPS = {"RELU": (0, None), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 
 
-class Sketch(SubgraphEditor):
-    """A subgraph whose operators are written anew. Methods take and return tensor indices."""
+class Formula:
+    """Writes operators in front of a node. Methods take and return tensor ids.
 
-    def __init__(self, graph: Graph, number: int) -> None:
-        super().__init__(graph.subgraphs[number])
-        self.graph, self.number = graph, number
-        self.operators = []
-        self.origin: int | None = None
-        """The user's operator that new ones are part of, and that errors will name."""
+    f = Formula(editor, node)
+    f.emit("MUL", x, f.emit("LOGISTIC", x))
+    f.replace_node()
+    """
 
-    def shape(self, index: int) -> Shape:
-        return self.tensors[index].shape
+    def __init__(self, editor: Editor, node: Node | None, *, inherit: bool = True) -> None:
+        """With `inherit`, the new operators count as part of the node's, which errors will name."""
+        self.editor, self.node = editor, node
+        self.shape, self.constant = editor.shape, editor.constant
+        self._origin = node.op.origin if node and inherit else None
+        self._prefix = editor.name(node.op.outputs[0]) if node and node.op.outputs else ""
 
-    def values(self, index: int) -> Array:
-        return load(self.graph, (self.number, index)).stored()
-
-    def append(self, tensor: Tensor) -> int:
-        """Like `add`, but names here need not be unique, and finding one that is takes time."""
-        self.tensors.append(tensor)
-        return len(self.tensors) - 1
-
-    def constant(self, values: ArrayLike, dtype: str = "float32") -> int:
-        return self.add_constant(f"constant_{len(self.tensors)}", np.asarray(values, dtype))
-
-    def number_like(self, value: float, index: int) -> int:
-        return self.constant(value, self.tensors[index].dtype.name)
+    def put(self, op: Operator) -> None:
+        self._last = self.editor.insert(op, before=self.node)
 
     def emit(
         self,
         type: str,
         *inputs: int,
+        name: str = "",
         shape: Shape | None = None,
         dtype: str | None = None,
         **options: Any,
@@ -55,18 +47,29 @@ class Sketch(SubgraphEditor):
         """Add an operator. By default it gives its first input's type, and broadcasts them all."""
         if shape is None:
             shape = np.broadcast_shapes(*map(self.shape, inputs))
-        output = self.append(Tensor("", dtype_of(dtype or self.tensors[inputs[0]].dtype), shape))
-        self.operators.append(
-            replace(operator(type, inputs, [output], **options), origin=self.origin)
-        )
+        kind = dtype_of(dtype or self.editor.tensors[inputs[0]].dtype)
+        output = self.editor.add(Tensor(name or f"{self._prefix}/{type.lower()}", kind, shape))
+        # CAST's options only repeat the types, whose numbers differ between the formats.
+        op = (Operator if type == "CAST" else operator)(type, inputs, (output,), **options)
+        self.put(op if self._origin is None else replace(op, origin=self._origin))
         return output
-
-    def keep(self, op: Operator) -> None:
-        self.operators.append(op)
 
     def deliver(self, output: int) -> None:
         """Make the last operator write a tensor that exists already."""
-        self.operators[-1] = replace(self.operators[-1], outputs=(output,))
+        written = self._last.op.outputs
+        self.editor.set_outputs(self._last, output)
+        self.editor.drop(*written)
+        self.editor.trim(len(self.editor.original.tensors))
+
+    def replace_node(self) -> None:
+        """Remove the node, whose output the last operator now writes."""
+        assert self.node
+        if self._last.op.outputs != self.node.op.outputs:
+            self.deliver(self.node.op.outputs[0])
+        self.editor.remove(self.node)
+
+    def number_like(self, value: float, index: int) -> int:
+        return self.constant(value, self.editor.tensors[index].dtype.name)
 
     def times(self, x: int, factor: float) -> int:
         return self.emit("MUL", x, self.number_like(factor, x))
@@ -80,11 +83,12 @@ class Sketch(SubgraphEditor):
                 x = self.emit(type, x, self.number_like(bound, x))
         return x
 
-    def cast(self, x: int, dtype: str) -> int:
-        return self.emit("CAST", x, dtype=dtype)
+    def cast(self, x: int, dtype: str, name: str = "") -> int:
+        return self.emit("CAST", x, name=name, shape=self.shape(x), dtype=dtype)
 
-    def reshape(self, x: int, shape: Shape) -> int:
-        return self.emit("RESHAPE", x, self.constant(shape, "int32"), shape=shape)
+    def reshape(self, x: int, shape: Shape, name: str = "") -> int:
+        sizes = self.constant(shape, "int32", name and f"{name}_shape")
+        return self.emit("RESHAPE", x, sizes, name=name, shape=shape)
 
     def reduce(self, type: str, x: int, axes: Shape) -> int:
         """A reduction that keeps the rank. Axes are not negative."""
