@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tensorlab._core.dtypes import Array, dtype_of
-from tensorlab._core.graph import ABSENT, Operator, Subgraph, Tensor
+from tensorlab._core.graph import Operator, Subgraph, Tensor
 from tensorlab._core.schema import complete_options, options_table_of
 from tensorlab._core.storage import MemoryBlob
 

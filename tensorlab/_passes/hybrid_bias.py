@@ -1,6 +1,6 @@
 """The last step of an edit to a model's weights, and the words that report one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -31,7 +31,9 @@ def finish(wiring: WeightWiring) -> tuple[Graph, list[Change]]:
     halves = [
         key
         for key, tensor in graph.constants()
-        if key[0] in wiring.editors and tensor.dtype.name == "float16" and _is_hybrid_bias(graph, key)
+        if key[0] in wiring.editors
+        and tensor.dtype.name == "float16"
+        and _is_hybrid_bias(graph, key)
     ]
     wiring = WeightWiring(graph, graph.target)
     for key in halves:

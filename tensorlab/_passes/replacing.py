@@ -5,10 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorlab._passes.editor import Editor
 from tensorlab._core.data import TensorData, is_narrow
 from tensorlab._core.dtypes import Target
-from tensorlab._core.editing import with_input
 from tensorlab._core.errors import ArgumentError, TensorKeyError, UnsupportedError, warn
 from tensorlab._core.graph import ABSENT, Change, Graph, Key
 from tensorlab._core.keys import mention

@@ -1,25 +1,21 @@
 """Connecting a weight to its float layers, so that they compute with its real values."""
 
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
-from heapq import heappop, heappush
 
 import numpy as np
 
-from tensorlab._passes.editor import Editor, Node
-from tensorlab._passes.formulas import Formula
-from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._compute.threads import stream
 from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import DTYPES, FLOAT32, INT32, Array, DType, Target
+from tensorlab._core.dtypes import FLOAT32, INT32, Array, Target
 from tensorlab._core.editing import operator
-from tensorlab._core.graph import Operator, Subgraph, Tensor, Use
+from tensorlab._core.graph import Graph, Key, Operator
 from tensorlab._core.quantization import parameters_at
 from tensorlab._core.storage import boxes
 from tensorlab._formats.packings import unpack
 from tensorlab._formats.scales import block_tables
 from tensorlab._ops.unpacking import unpacking_of
+from tensorlab._passes.editor import Editor, Node
+from tensorlab._passes.formulas import Formula
 from tensorlab._targets.encodings import Route, decoder_for, reads_directly
 
 WEIGHTS_ONLY = "weights_only"

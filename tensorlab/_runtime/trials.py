@@ -23,7 +23,7 @@ from tensorlab._core.keys import mention
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats.constants import params_of, store
 from tensorlab._ops.entry import entry_of
-from tensorlab._passes.rewiring import Rewiring
+from tensorlab._passes.rewiring import WeightWiring
 from tensorlab._runtime.lowering import isolate
 from tensorlab._runtime.session import Session, choose_kernels
 
@@ -150,9 +150,9 @@ def _on_hybrid_kernels(
         return graph, weights
     rest = {}
     for key, data in weights.items():
-        editor = Rewiring(graph.subgraphs[key[0]], target)
-        if "direct" in editor.put(key[1], data, dynamic=True):
-            graph = graph.with_subgraph(key[0], editor.finish())
+        wiring = WeightWiring(graph, target)
+        if "direct" in wiring.put(key, data, dynamic=True):
+            graph = wiring.finish()
         else:
             rest[key] = data
     return replace(graph, format="tflite") if target == "litert" else graph, rest

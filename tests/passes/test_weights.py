@@ -200,6 +200,9 @@ def test_changes_say_that_precision_was_lost_before():
 
 
 @pytest.mark.parametrize("scheme", ["int8", "float16", "int4/block32"])
-def test_an_earlier_scheme_leaves_no_tensors_behind(scheme):
-    again = cnn().quantize("uint4/block32").quantize("bfloat16").quantize(scheme)
-    assert sorted(again.tensors["name"]) == sorted(cnn().quantize(scheme).tensors["name"])
+def test_an_earlier_scheme_leaves_only_empty_tensors_whose_ids_keep_their_names(scheme):
+    earlier = cnn().quantize("uint4/block32").quantize("bfloat16")
+    again, fresh = (m.quantize(scheme)._graph.subgraphs[0].tensors for m in (earlier, cnn()))
+    assert sorted(t.name for t in again if t.count) == sorted(t.name for t in fresh)
+    assert not any(t.is_constant for t in again if not t.count)
+    assert all(t.name == name for t, name in zip(again, earlier.tensors["name"], strict=False))
