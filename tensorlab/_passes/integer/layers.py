@@ -87,5 +87,7 @@ def _with_runnable_weights(draft: Draft, op: Operator, layer: Layer) -> Layer:
         return layer
     if rule.affine:
         reason = f"{op.type} has no kernel for int4 weights and {layer.activations} activations"
-        draft.report(op.inputs[rule.affine[1]], "fell back", f"to int8: {reason}")
+        index, change = op.inputs[rule.affine[1]], ("fell back", f"to int8: {reason}")
+        settled = draft.request.settled.get((draft.number, index))
+        draft.report(index, *(settled.change if settled and not settled.data else change))
     return layer._replace(weights=replace(layer.weights, dtype="int8"))

@@ -69,6 +69,6 @@ def _store(draft: Draft, index: int, data: TensorData, blobs: dict[Values, Blob 
     draft.update(index, data=blobs.setdefault(data.values, draft.tensors[index].data))
     change = "quantized", f"{data.dtype}, a scale per {data.quantization.granularity}"
     settled = draft.request.settled.get((draft.number, index))
-    if settled and settled.scheme.dtype == data.dtype.name:
+    if settled and (not settled.data or settled.data.dtype == data.dtype):
         change = settled.change
     draft.report(index, *change)
