@@ -7,13 +7,15 @@ import pickle
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar, cast
 
+from tensorlab._compute.progress import run_tasks
 from tensorlab._core.errors import FileError
 from tensorlab._core.graph import Graph
 from tensorlab._core.storage import PIECE, Blob, MemoryBlob
@@ -98,6 +100,26 @@ def ship(thing: T) -> Iterator[Parcel[T]]:
         if parcel is not None:
             del _at_home[parcel]
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def run_shared(
+    work: Callable[..., T],
+    shared: Sequence[object],
+    tasks: Iterable[object],
+    label: str,
+    executor: Executor | None,
+) -> Iterator[T]:
+    """`work(*shared, task)` for each task, in order. An executor gets `shared` as parcels."""
+    with ExitStack() as stack:
+        if executor is None:
+            work = partial(work, *shared)
+        else:
+            work = partial(_on_opened, work, [stack.enter_context(ship(each)) for each in shared])
+        yield from run_tasks(work, tasks, label, executor=executor)
+
+
+def _on_opened(work: Callable[..., T], parcels: list[Parcel[Any]], task: object) -> T:
+    return work(*(parcel.open() for parcel in parcels), task)
 
 
 @lru_cache(maxsize=4)
