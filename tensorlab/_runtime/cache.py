@@ -4,10 +4,9 @@ import threading
 import weakref
 from collections.abc import Hashable
 
-from tensorlab._core.errors import check_choice
 from tensorlab._core.graph import Graph
 from tensorlab._ops.entry import Keep
-from tensorlab._runtime.session import KERNELS, Session
+from tensorlab._runtime.session import Session, check_kernels
 
 MAX_SESSIONS = 6
 MAX_BYTES = 2 << 30
@@ -25,8 +24,7 @@ def prepared(
 
     Nothing closes it: a session frees its resources once no thread is using it.
     """
-    if kernels is not None:
-        check_choice("kernels", kernels, KERNELS)
+    check_kernels(kernels)
     request = keep if keep is None or keep == "all" else tuple(keep)
     key = (id(owner), (request, signature, kernels))
     with _lock:
@@ -46,7 +44,7 @@ def prepared(
 def _evict() -> None:
     total = 0
     for age, (key, session) in enumerate(reversed(_sessions.copy().items())):
-        total += session.nbytes if age else 0
+        total += session.engine.nbytes if age else 0
         if age >= MAX_SESSIONS or total > MAX_BYTES:
             _sessions.pop(key, None)
 

@@ -31,7 +31,7 @@ _PATIENCE = 0.1
 """Seconds to wait at a time: some kinds of interrupt are only noticed between waits."""
 
 
-class Program(NamedTuple):
+class InterpreterSpec(NamedTuple):
     """All that a worker needs to know in order to run a model."""
 
     path: str
@@ -41,11 +41,11 @@ class Program(NamedTuple):
     """Whether each run needs a new interpreter, as the model has state that cannot be reset."""
 
 
-class Refusal(Exception):
+class InterpreterError(Exception):
     """LiteRT raised an error, whose text this holds."""
 
 
-class Crash(Exception):
+class CrashError(Exception):
     """The worker died; this says how."""
 
 
@@ -87,14 +87,14 @@ class Worker:
         """A kernel can live for weeks, and lose its worker or its files to the system meanwhile."""
         return self.process.poll() is None and self._exchange.exists()
 
-    def run(self, program: Program, feeds: list[Array] | None) -> list[Array]:
-        self.loaded.add(program.path)
-        results = self._call("run", tuple(program), feeds)
+    def run(self, spec: InterpreterSpec, feeds: list[Array] | None) -> list[Array]:
+        self.loaded.add(spec.path)
+        results = self._call("run", tuple(spec), feeds)
         with scratch_errors(self._exchange), self._exchange.open("rb") as exchange:
             return [_fetch(exchange, *got) if isinstance(got, tuple) else got for got in results]
 
     def tidy(self) -> None:
-        """Unload the unwanted programs, unless a call is under way: its end will do that."""
+        """Unload the unwanted models, unless a call is under way: its end will do that."""
         while self.unwanted and self.lock.acquire(blocking=False):
             try:
                 while self.unwanted:
@@ -123,10 +123,10 @@ class Worker:
         if reply is None:
             cause = self._cause_of_death()
             self.kill()
-            raise Crash(cause)
+            raise CrashError(cause)
         succeeded, value = reply
         if not succeeded:
-            raise Refusal(value)
+            raise InterpreterError(value)
         return value
 
     def _send(self, method: str, *arguments: object) -> None:
@@ -165,14 +165,14 @@ _workers: list[Worker] = []
 _inherited: list[Worker] = []
 
 
-def run(program: Program, feeds: list[Array] | None) -> list[Array]:
-    """The outputs of a program. With no feeds, only load it and check that it can run."""
-    with _idle_worker(program.path) as worker:
-        return worker.run(program, feeds)
+def run(spec: InterpreterSpec, feeds: list[Array] | None) -> list[Array]:
+    """The outputs of a model. With no feeds, only load it and check that it can run."""
+    with _idle_worker(spec.path) as worker:
+        return worker.run(spec, feeds)
 
 
 def forget(path: str) -> None:
-    """Free what the workers hold for a program. Safe in a finalizer: it waits for nothing."""
+    """Free what the workers hold for a model. Safe in a finalizer: it waits for nothing."""
     for worker in list(_workers):
         if path in worker.loaded:
             worker.loaded.discard(path)
@@ -182,7 +182,7 @@ def forget(path: str) -> None:
 
 @contextlib.contextmanager
 def _idle_worker(path: str) -> Iterator[Worker]:
-    """A worker for this thread alone: one that has the program loaded, if that is free."""
+    """A worker for this thread alone: one that has the model loaded, if that is free."""
     for worker in sorted(_workers, key=lambda worker: path not in worker.loaded):
         if worker.lock.acquire(blocking=False):
             if worker.is_sound:

@@ -5,11 +5,11 @@ the model is cut into stages. A trial rebuilds only the stages that it changes, 
 first of them, from values that were kept from the unchanged run.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from itertools import pairwise
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from tensorlab._core.quantization import Quantization
 from tensorlab._formats.constants import params_of, store
 from tensorlab._ops.entry import entry_of
 from tensorlab._passes.rewiring import WeightWiring
+from tensorlab._runtime.loop import R, feed
 from tensorlab._runtime.lowering import isolate
 from tensorlab._runtime.session import Session, choose_kernels
 
@@ -36,7 +37,14 @@ MAX_KEPT_BYTES = 256 << 20
 """Samples whose values at the cuts no longer fit are run from the start in each trial."""
 
 
-class Trials:
+class _Baseline(NamedTuple):
+    """One sample's run with nothing changed."""
+
+    values: dict[int, Array]
+    outputs: list[TensorData]
+
+
+class Trials(AbstractContextManager["Trials"]):
     """`samples` are checked ones, as `samples.samples` gives them; they are held in memory."""
 
     def __init__(
@@ -51,9 +59,6 @@ class Trials:
         self._kernels = "simulated" if is_simulated else None
         self._samples = list(samples)
         self._sessions: list[Session] = []
-        self._starts: list[dict[int, Array]] = []
-        self.baseline: list[list[TensorData]] = []
-        """Each sample's outputs with nothing changed."""
         try:
             self._start(_stages(subgraph) if len(isolated.subgraphs) == 1 else [subgraph])
         except RunError:  # uncut, it may yet run; if not, the error has the right operator index
@@ -61,24 +66,26 @@ class Trials:
 
     def _start(self, stages: list[Subgraph]) -> None:
         self.close()
-        self._stages, self._starts, self.baseline = stages, [], []
+        self._stages = stages
+        self._baselines: list[_Baseline] = []
         self._sessions = [self._session(self._graph, stage, self._kernels) for stage in stages]
         room = MAX_KEPT_BYTES
         for sample in self._samples:
             fed = {key[1]: array for key, array in zip(self._entry.inputs, sample, strict=True)}
             values = dict(fed)
-            self.baseline.append(self._run(self._sessions, 0, values, []))
+            outputs = self._run(self._sessions, 0, values, [])
             room -= sum(array.nbytes for array in values.values())
-            self._starts.append(values if room >= 0 else fed)
+            self._baselines.append(_Baseline(values if room >= 0 else fed, outputs))
 
     def run(
         self,
+        reducer: R,
         *,
         weights: Mapping[Key, TensorData] | None = None,
         activations: Mapping[Key, Grid] | None = None,
         hybrid: Target | None = None,
-    ) -> Iterator[list[TensorData]]:
-        """Each sample's outputs, with some float constants replaced and activations rounded.
+    ) -> R:
+        """Feed `reducer` each sample's outputs before and after some tensors are changed.
 
         Only the real values of `weights` count, so they can be in any scheme. With `hybrid`, those
         that this target's hybrid kernels read are given to them, which rounds their inputs too.
@@ -91,20 +98,21 @@ class Trials:
         with ExitStack() as temporary:
             for at, stage in enumerate(self._stages):
                 if touched[at]:
-                    sessions[at].unload()  # or its weights would be in memory twice
+                    sessions[at].engine.unload()  # or its weights would be in memory twice
                     kernels = "simulated" if self._touches(stage, activations) else self._kernels
                     sessions[at] = temporary.enter_context(self._session(changed, stage, kernels))
             first = touched.index(True) if any(touched) else len(sessions)
-            for start, baseline in zip(self._starts, self.baseline, strict=True):
-                is_kept = all(i in start for stage in self._stages[first:] for i in stage.inputs)
-                yield self._run(sessions, first if is_kept else 0, dict(start), baseline)
+            needed = {index for stage in self._stages[first:] for index in stage.inputs}
+
+            def run(before: _Baseline) -> list[list[TensorData]]:
+                start, values = first if needed <= before.values.keys() else 0, dict(before.values)
+                return [before.outputs, self._run(sessions, start, values, before.outputs)]
+
+            return feed(run, self._baselines, reducer)
 
     def close(self) -> None:
         for session in self._sessions:
             session.close()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
@@ -133,7 +141,7 @@ class Trials:
         whole = self._graph.subgraphs[self._entry.subgraph]
         found = dict(zip(whole.outputs, baseline, strict=False))
         for stage, session in zip(self._stages[first:], sessions[first:], strict=True):
-            results = session.run_unchecked([values[index] for index in stage.inputs])
+            results = session([values[index] for index in stage.inputs])
             for index, key in zip(stage.outputs, session.outputs, strict=True):
                 data = results[key]
                 if whole.tensors[index].dtype.kind == "float" and data.quantization:

@@ -116,17 +116,17 @@ class Host:
 
     def __init__(self, exchange: Path) -> None:
         self._exchange = exchange.open("r+b", buffering=0)
-        self._programs: dict[str, LoadedModel] = {}
+        self._models: dict[str, LoadedModel] = {}
 
-    def run(self, program: tuple[str, str, int, bool], feeds: list[Array] | None) -> list[Any]:
-        path = program[0]
-        if path not in self._programs:
-            self._programs[path] = LoadedModel(*program)
+    def run(self, spec: tuple[str, str, int, bool], feeds: list[Array] | None) -> list[Any]:
+        path = spec[0]
+        if path not in self._models:
+            self._models[path] = LoadedModel(*spec)
         self._exchange.seek(0)
-        return [self._hand_over(result) for result in self._programs[path].run(feeds)]
+        return [self._hand_over(result) for result in self._models[path].run(feeds)]
 
     def forget(self, path: str) -> None:
-        self._programs.pop(path, None)
+        self._models.pop(path, None)
         self._exchange.truncate(0)
 
     def _hand_over(self, result: Array) -> Array | Layout:

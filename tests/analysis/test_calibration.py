@@ -10,7 +10,6 @@ import pytest
 import tensorlab as tl
 from tensorlab._analysis.calibration.histogram import Histogram
 from tensorlab._analysis.calibration.methods import estimator_for
-from tensorlab._analysis.calibration.observing import Observations
 from tests.builders import Builder, cnn
 from tests.integer import grid, noise
 
@@ -29,8 +28,9 @@ def ends(frame, name):
 
 def estimate(method, minima):
     estimator = estimator_for(method)
-    estimator.add(Observations(minima, -minima, None, None, []))
-    return estimator.ranges()[0]
+    for row in minima:
+        estimator.append(np.stack([row, row]))
+    return estimator.ranges({})[0]
 
 
 def test_minmax_has_a_row_for_each_activation_and_reads_a_generator_once():
@@ -67,7 +67,8 @@ def test_memory_does_not_grow_with_the_samples(method):
         tracemalloc.start()
         estimator = estimator_for(method)
         for _ in range(count // 512):
-            estimator.add(Observations(minima, minima, None, None, []))
+            for row in minima:
+                estimator.append(np.stack([row, -row]))
         found = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return found

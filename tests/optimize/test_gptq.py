@@ -8,6 +8,7 @@ import pytest
 import tensorlab as tl
 from tensorlab._analysis import gptq as model_gptq
 from tensorlab._analysis.gptq import hessians
+from tensorlab._core.data import TensorData
 from tensorlab._numerics import gptq
 from tensorlab._passes.layers import Site
 from tests.builders import Builder, cnn
@@ -73,12 +74,12 @@ def test_hessians_give_the_energy_of_a_real_convolution(seed, monkeypatch):
     m = b.model(b.op("CONV_2D", [x, w, bias], "y", (2, 1, 1, 4), **options))
     image = b.rng.normal(size=(2, 9, 8, 3 * groups)).astype(np.float32)
     (feed,) = hessians.feeds_of(Site(m._graph, (0, w)))
-    moments = hessians.Moments(feed)
-    moments.add(image)
+    moments = hessians.Hessians(0, [feed])
+    moments.add({(0, x): TensorData.of(image)})
     rows = m["w"].values.reshape(4, -1)
     energies = [
         row @ tile.hessian @ row
-        for tile in hessians.tiles_of(feed, moments.finish(), 4)
+        for tile in hessians.tiles_of(feed, moments.finish()[feed], 4)
         for row in rows[tile.rows]
     ]
     output = m.run(image, kernels="reference").outputs[0].values

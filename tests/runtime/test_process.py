@@ -113,7 +113,7 @@ def test_a_model_is_prepared_once_and_freed_with_its_last_reference():
     m = negation()
     check_runs(m)
     session = cache.prepared(m, m._graph, None, None, None)
-    path = Path(session._build.program.path)
+    path = session.engine.path
     check_runs(m)
     assert cache.prepared(m, m._graph, None, None, None) is session and path.exists()
     check_runs(pickle.loads(pickle.dumps(m)))
@@ -141,7 +141,7 @@ def test_a_closed_session_says_so():
 def test_a_scratch_file_that_was_cleaned_away_is_written_again():
     m = negation()
     check_runs(m)
-    Path(cache.prepared(m, m._graph, None, None, None)._build.program.path).unlink()
+    cache.prepared(m, m._graph, None, None, None).engine.path.unlink()
     for worker in process._workers:
         worker._exchange.unlink()
     check_runs(m)

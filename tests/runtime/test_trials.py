@@ -13,6 +13,10 @@ from tests.builders import Builder
 DATA = np.random.default_rng(0).normal(size=(2, 1, 8)).astype(np.float32)
 
 
+class Collected(list):
+    add = list.append
+
+
 def network():
     """Three layers, of which two share a weight, with a shortcut and an early output."""
     b = Builder()
@@ -41,18 +45,18 @@ def test_trials(monkeypatch, stage_bytes, kept_bytes):
     m = network()
 
     def check(results, change):
-        found = [[output.real() for output in outputs] for outputs in results]
-        np.testing.assert_allclose(found, by_numpy(m, change), atol=1e-5)
+        found = np.array([[[out.real() for out in side] for side in sides] for sides in results])
+        np.testing.assert_allclose(found[:, 0], by_numpy(m, {}), atol=1e-5)
+        np.testing.assert_allclose(found[:, 1], by_numpy(m, change), atol=1e-5)
 
     with trials.Trials(m._graph, ([x] for x in DATA)) as t:
         assert len(t._stages) == (4 if stage_bytes == 1 else 1)
         for name in ("tied", "own"):
             q = m[name].tl.quantize("int3")
-            results = t.run(weights={resolve(m._graph, name): to_data(q)})
+            results = t.run(Collected(), weights={resolve(m._graph, name): to_data(q)})
             check(results, {name: lambda _, q=q: q.tl.real().values})
         for name in ("x", "first", "second", "sum"):
             grid = DTYPES["int4"], tl.Quantization(0.25)
-            results = t.run(activations={resolve(m._graph, name): grid})
+            results = t.run(Collected(), activations={resolve(m._graph, name): grid})
             check(results, {name: lambda x: np.round(x * 4).clip(-8, 7) / 4})
-        check(t.baseline, {})
-        check(t.run(), {})
+        check(t.run(Collected()), {})

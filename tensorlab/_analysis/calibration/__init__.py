@@ -1,13 +1,14 @@
 """Finding the range of each activation by running a model on samples."""
 
 from concurrent.futures import Executor
+from functools import partial
 from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from tensorlab._analysis.calibration.methods import estimator_for
-from tensorlab._analysis.calibration.observing import Watch, observe_all
+from tensorlab._analysis.calibration.observer import RangeObserver
 from tensorlab._analysis.calibration.ranges import range_frame
 from tensorlab._core.dtypes import FLOAT32, Array, Target
 from tensorlab._core.errors import ArgumentError, UnsupportedError, warn
@@ -15,6 +16,9 @@ from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import mention
 from tensorlab._ops.entry import entry_of
 from tensorlab._passes.integer.restoring import compressed_constants
+from tensorlab._runtime.loop import reduce_samples
+from tensorlab._runtime.samples import sample_count, samples
+from tensorlab._runtime.session import Session
 
 DEFAULT_METHOD: dict[Target, str] = {"one": "percentile", "litert": "minmax"}
 
@@ -37,16 +41,14 @@ def calibrate(
         raise UnsupportedError(
             f"{graph.name} has no float32 activation to calibrate: use the float model"
         )
-    watch = Watch(keys, signature, estimator.needs_histograms)
-    infinite, nans = np.zeros((2, len(keys)), bool)
-    for seen in observe_all(graph, watch, data, executor):
-        estimator.add(seen)
-        infinite |= seen.infinite
-        nans |= seen.nans
-    low, high = estimator.ranges()
-    _check_nans(graph, keys, nans, valueless=np.isnan(low))
+    seen = RangeObserver(keys, estimator, estimator.needs_histograms)
+    session = partial(Session, keep=keys, signature=signature)
+    stream = samples(graph, data, signature)
+    reduce_samples(session, [graph], stream, seen, "Calibrating", sample_count(data), executor)
+    low, high = estimator.ranges(seen.histograms)
+    _check_nans(graph, keys, seen.nans, valueless=np.isnan(low))
     _warn_of_blank_inputs(graph, keys, blank=(low == 0) & (high == 0))
-    return range_frame(graph, keys, np.nan_to_num(low), np.nan_to_num(high), infinite)
+    return range_frame(graph, keys, np.nan_to_num(low), np.nan_to_num(high), seen.infinite)
 
 
 def _float_activations(graph: Graph, signature: str | None) -> tuple[Key, ...]:

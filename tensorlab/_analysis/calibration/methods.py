@@ -2,11 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 
 import numpy as np
 
 from tensorlab._analysis.calibration.histogram import Histogram
-from tensorlab._analysis.calibration.observing import Observations
 from tensorlab._core.dtypes import Array, DType, dtype_of
 from tensorlab._core.errors import ArgumentError, check_choice
 
@@ -16,17 +16,13 @@ class Estimator(ABC):
 
     needs_histograms = False
 
-    def add(self, seen: Observations) -> None:
-        for minima in np.stack([seen.low, -seen.high], axis=1):
-            self._add(minima)
-
-    def ranges(self) -> tuple[Array, Array]:
+    def ranges(self, histograms: Mapping[int, Histogram]) -> tuple[Array, Array]:
         """The low and the high end for each tensor; NaN where no sample gave a number."""
         low, negated_high = self._estimate()
         return low, 0.0 - negated_high
 
     @abstractmethod
-    def _add(self, minima: Array) -> None: ...
+    def append(self, minima: Array) -> None: ...
 
     @abstractmethod
     def _estimate(self) -> Array: ...
@@ -36,7 +32,7 @@ class MinMax(Estimator):
     def __init__(self) -> None:
         self._least: Array = np.array(np.nan, np.float32)
 
-    def _add(self, minima: Array) -> None:
+    def append(self, minima: Array) -> None:
         self._least = np.fmin(self._least, minima)
 
     def _estimate(self) -> Array:
@@ -53,7 +49,7 @@ class MovingAverage(Estimator):
         self._average: Array = np.array(np.nan, np.float32)
         self._batch: list[Array] = []
 
-    def _add(self, minima: Array) -> None:
+    def append(self, minima: Array) -> None:
         if len(self._batch) == self._BATCH:
             self._average, self._batch = self._estimate(), []
         self._batch.append(minima)
@@ -80,7 +76,7 @@ class Percentile(Estimator):
         self._seen = 0
         self._stride = 1
 
-    def _add(self, minima: Array) -> None:
+    def append(self, minima: Array) -> None:
         self._seen += 1
         if self._seen % self._stride:
             return
@@ -110,18 +106,11 @@ class HistogramSearch(MinMax):
     def __init__(self, dtype: DType) -> None:
         super().__init__()
         self._dtype = dtype
-        self._histograms: list[Histogram] = []
 
-    def add(self, seen: Observations) -> None:
-        super().add(seen)
-        self._histograms = self._histograms or [Histogram() for _ in seen.histograms]
-        for total, part in zip(self._histograms, seen.histograms, strict=True):
-            total.merge(part)
-
-    def ranges(self) -> tuple[Array, Array]:
+    def ranges(self, histograms: Mapping[int, Histogram]) -> tuple[Array, Array]:
         best = [
-            histogram.best_range(float(low), float(high), self._dtype)
-            for histogram, low, high in zip(self._histograms, *super().ranges(), strict=True)
+            histograms[column].best_range(float(low), float(high), self._dtype)
+            for column, (low, high) in enumerate(zip(*super().ranges(histograms), strict=True))
         ]
         low, high = np.array(best, np.float32).T
         return low, high

@@ -13,14 +13,14 @@ import pandas as pd
 
 from tensorlab._analysis.compare.feeding import sample_stream
 from tensorlab._analysis.compare.lineup import Lineup
-from tensorlab._analysis.compare.measuring import measure_all
+from tensorlab._analysis.compare.measuring import measure_activations, measure_weights
 from tensorlab._analysis.compare.result import result_frame
 from tensorlab._analysis.compare.running import Side
 from tensorlab._analysis.compare.visq import METRICS, visq_text
 from tensorlab._core.errors import ArgumentError, check_choice
 from tensorlab._formats.files import PathLike, atomic_write
 from tensorlab._runtime.samples import sample_count
-from tensorlab._runtime.session import KERNELS
+from tensorlab._runtime.session import check_kernels
 
 
 def compare(
@@ -36,8 +36,7 @@ def compare(
     executor: Executor | None = None,
 ) -> pd.DataFrame:
     metric = check_choice("visq_metric", str(visq_metric).upper(), METRICS)
-    if kernels is not None:
-        check_choice("kernels", kernels, KERNELS)
+    check_kernels(kernels)
     lineup = Lineup.of(a, b, signature)
     _check_tolerance(lineup, tolerance)
     _check_overlap(lineup, will_run=data is not None or lineup.has_dump)
@@ -46,8 +45,9 @@ def compare(
         raise ArgumentError("visq's file holds the errors of activations: pass `data` too")
     # The file is opened first, so that a wrong path does not cost a long run.
     with nullcontext() if visq is None else atomic_write(visq) as file:
-        total = sample_count(data)
-        tallies = measure_all(lineup, stream, total=total, kernels=kernels, executor=executor)
+        # Activations come first: they are what a wrong argument makes fail.
+        tallies = measure_activations(lineup, stream, sample_count(data), kernels, executor)
+        tallies |= measure_weights(lineup, executor)
         if file:
             named = {lineup.a.name(pair.a): tallies[pair] for pair in lineup.computed}
             file.write(visq_text(a.name, named, metric).encode())

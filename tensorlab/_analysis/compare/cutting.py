@@ -45,7 +45,7 @@ class CutModel:
     def run(self, sample: Sequence[Array], theirs: Values) -> Values:
         if any(key not in theirs for key in self._keys):
             raise RunError("The two sides stopped agreeing on a tensor's shape")
-        return self.session.run_unchecked([*sample, *(self._fed(k, theirs[k]) for k in self._keys)])
+        return self.session([*sample, *(self._fed(k, theirs[k]) for k in self._keys)])
 
     def _fed(self, key: Key, data: TensorData) -> Array:
         dtype = self._graph.tensor(key).dtype

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tensorlab._analysis.compare.dumps import Dump, Listing, match_in_order, match_listings
+from tensorlab._analysis.compare.masks import softmax_inputs
 from tensorlab._analysis.compare.matching import Matching, Pair, match_graphs
 from tensorlab._analysis.compare.running import Comparison, Side
 from tensorlab._core.errors import ArgumentError
@@ -104,9 +105,11 @@ class Lineup:
         return sorted(pairs, key=lambda pair: self.lead.steps[self.lead_key(pair)])
 
     def job(self, kernels: str | None) -> Comparison:
-        outputs = frozenset(self.lead.entry.outputs if self.lead.entry else ())
+        entry, lead = self.lead.entry, 0 if self.a.entry else 1
+        outputs = frozenset(entry.outputs if entry else ())
+        scores = softmax_inputs(entry.graph) if entry else frozenset()
         signatures = (self.a.signature, self.b.signature)
-        return Comparison(self.computed, outputs, self._feeds(), signatures, kernels)
+        return Comparison(self.computed, lead, outputs, scores, self._feeds(), signatures, kernels)
 
     def _feeds(self) -> list[int]:
         one, other = self.a.entry, self.b.entry

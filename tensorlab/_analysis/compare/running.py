@@ -6,12 +6,13 @@ inputs. What then still differs from the other side's output was added by that l
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
+from operator import add
+from typing import NamedTuple, Self
 
 from tensorlab._analysis.compare.cutting import CutModel, Values
 from tensorlab._analysis.compare.dumps import Dump, comparable
-from tensorlab._analysis.compare.masks import softmax_inputs, without_mask
+from tensorlab._analysis.compare.masks import without_mask
 from tensorlab._analysis.compare.matching import Pair
 from tensorlab._analysis.compare.metrics import Tally, distance, measure
 from tensorlab._core.data import TensorData
@@ -32,54 +33,53 @@ class Comparison(NamedTuple):
     """What to measure, small enough to send to a worker."""
 
     pairs: Sequence[Pair]
+    lead: int
+    """The first side that is a model: samples are made for it, and the keys below are its own."""
     outputs: frozenset[Key]
-    """The outputs of the leading side."""
+    softmax_inputs: frozenset[Key]
     feeds: Sequence[int]
     """For each input of `b`, its position among the inputs of `a`, if both are models."""
     signatures: tuple[str | None, str | None]
     kernels: str | None
 
 
-@dataclass(frozen=True)
-class Outcome:
-    tallies: list[Tally]
+class PairedRun(NamedTuple):
+    """What both sides gave for one sample."""
+
+    both: Sequence[tuple[TensorData, TensorData] | str]
+    """The values of each pair, or why they cannot be compared."""
+    crossed: Values
     remarks: dict[str, None]
     """What the user should know about how the models ran."""
 
-    def __add__(self, other: "Outcome") -> "Outcome":
-        tallies = [one + two for one, two in zip(self.tallies, other.tallies, strict=True)]
-        return Outcome(tallies, self.remarks | other.remarks)
 
+class ErrorReducer:
+    def __init__(self, job: Comparison) -> None:
+        self._job = job
+        self.tallies: list[Tally] = []
+        self.remarks: dict[str, None] = {}
 
-class Runner(ExitStack):
-    """The sessions for a job. The first side that is a model leads: samples are made for it."""
-
-    def __init__(self, sides: tuple[Side, Side], job: Comparison) -> None:
-        super().__init__()
-        self._sides, self._job = sides, job
-        self._lead = 0 if isinstance(sides[0], Graph) else 1
-        self._dumped = (isinstance(sides[0], Dump), isinstance(sides[1], Dump))
-        lead = sides[self._lead]
-        self._scores = softmax_inputs(lead) if isinstance(lead, Graph) else frozenset()
-        self._sessions: dict[int, Session] = {}
-        self._cut: CutModel | None = None
-        self._remarks: dict[str, None] = {}
-
-    def measure(self, sample: Sample) -> Outcome:
-        a, b = self._values(0, sample), self._values(1, sample)
-        pairs = self._job.pairs
-        both = [comparable(a[pair.a], b[pair.b], dumped=self._dumped) for pair in pairs]
-        crossed = self._crossed(sample, both)
+    def add(self, run: PairedRun) -> None:
         tallies = [
-            Tally(note=values) if isinstance(values, str) else self._tally(pair, *values, crossed)
-            for pair, values in zip(pairs, both, strict=True)
+            Tally(note=both) if isinstance(both, str) else self._tally(pair, *both, run.crossed)
+            for pair, both in zip(self._job.pairs, run.both, strict=True)
         ]
-        return Outcome(tallies, dict(self._remarks))
+        self._take(tallies, run.remarks)
+
+    def empty(self) -> Self:
+        return type(self)(self._job)
+
+    def merge(self, later: Self) -> None:
+        self._take(later.tallies, later.remarks)
+
+    def _take(self, tallies: list[Tally], remarks: dict[str, None]) -> None:
+        self.tallies = list(map(add, self.tallies, tallies)) if self.tallies else tallies
+        self.remarks |= remarks
 
     def _tally(self, pair: Pair, a: TensorData, b: TensorData, crossed: Values) -> Tally:
-        key = pair.b if self._lead else pair.a
+        key = pair.b if self._job.lead else pair.a
         between = [found] if (found := crossed.get(key)) and found.shape == a.shape else []
-        if key in self._scores:
+        if key in self._job.softmax_inputs:
             a, b, *between = without_mask(a, b, *between)
         tally = measure(a, b, is_output=key in self._job.outputs)
         if (a.quantization is None) != (b.quantization is None):
@@ -87,8 +87,25 @@ class Runner(ExitStack):
         if tally.whole is None or not between:
             return tally
         near_a, near_b = distance(between[0], a), distance(b, between[0])
-        added, inherited = (near_a, near_b) if self._lead else (near_b, near_a)
+        added, inherited = (near_a, near_b) if self._job.lead else (near_b, near_a)
         return replace(tally, added=added, inherited=inherited)
+
+
+class PairRunner(ExitStack):
+    """The sessions of both sides, and of the leading one cut apart."""
+
+    def __init__(self, job: Comparison, a: Side, b: Side) -> None:
+        super().__init__()
+        self._sides, self._job, self._lead = (a, b), job, job.lead
+        self._dumped = (isinstance(a, Dump), isinstance(b, Dump))
+        self._sessions: dict[int, Session] = {}
+        self._cut: CutModel | None = None
+        self._remarks: dict[str, None] = {}
+
+    def __call__(self, sample: Sample) -> PairedRun:
+        a, b = self._values(0, sample), self._values(1, sample)
+        both = [comparable(a[pair.a], b[pair.b], dumped=self._dumped) for pair in self._job.pairs]
+        return PairedRun(both, self._crossed(sample, both), self._remarks)
 
     def _values(self, number: int, sample: Sample) -> Values:
         side = self._sides[number]
@@ -101,7 +118,7 @@ class Runner(ExitStack):
         session = self._sessions[number]
         if number != self._lead:
             sample = session.inputs.fit(self._for_b(sample))
-        values = session.run_unchecked(sample)
+        values = session(sample)
         if session.reason:
             self._remarks[f"{side.name} was simulated in float: {session.reason}"] = None
         return values

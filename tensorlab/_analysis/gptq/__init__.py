@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorlab._analysis.gptq.hessians import Feed, Moments, feeds_of, tiles_of
-from tensorlab._compute.progress import run_tasks, track
+from tensorlab._analysis.gptq.hessians import Feed, Hessians, feeds_of, tiles_of
+from tensorlab._compute.progress import track
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array, Target
 from tensorlab._core.errors import ArgumentError, warn
@@ -22,16 +22,16 @@ from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import mention
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.constants import load
-from tensorlab._formats.workers import Parcel, ship
+from tensorlab._formats.workers import run_shared
 from tensorlab._numerics.gptq import compensate, is_compensated, uncompensated
 from tensorlab._ops.entry import entry_of
 from tensorlab._passes.layers import Site
 from tensorlab._passes.weights import SettledWeight, runnable_scheme
+from tensorlab._runtime.loop import reduce_samples
+from tensorlab._runtime.samples import Sample
 from tensorlab._runtime.session import Session
 
 MAX_PASS_BYTES = 256 << 20
-
-Sample = list[Array]
 
 
 class Choice(NamedTuple):
@@ -95,12 +95,11 @@ def compensate_weights(
 ) -> dict[Choice, TensorData]:
     """The weights for settled `gptq` choices, but for those that hold NaN or the like."""
     passes = list(_passes(_jobs(graph, choices, entry_of(graph, signature).subgraph)))
-    if executor is None or not passes:
-        results = [_run_pass(graph, samples, target, signature, jobs) for jobs in passes]
+    work = partial(_run_pass, target, signature)
+    if executor is None or not passes:  # each pass shows its own progress
+        results: Iterable[dict[Choice, TensorData]] = (work(graph, samples, p) for p in passes)
     else:
-        with ship(graph) as model, ship(samples) as data:
-            work = partial(_run_shipped, model, data, target, signature)
-            results = list(run_tasks(work, passes, "Compensating", executor=executor))
+        results = run_shared(work, [graph, samples], passes, "Compensating", executor)
     return {choice: data for result in results for choice, data in result.items()}
 
 
@@ -146,18 +145,8 @@ def _passes(jobs: list[_Job]) -> Iterator[list[_Job]]:
         yield taken
 
 
-def _run_shipped(
-    model: Parcel[Graph],
-    data: Parcel[Sequence[Sample]],
-    target: Target,
-    signature: str | None,
-    jobs: list[_Job],
-) -> dict[Choice, TensorData]:
-    return _run_pass(model.open(), data.open(), target, signature, jobs)
-
-
 def _run_pass(
-    graph: Graph, samples: Sequence[Sample], target: Target, signature: str | None, jobs: list[_Job]
+    target: Target, signature: str | None, graph: Graph, samples: Sequence[Sample], jobs: list[_Job]
 ) -> dict[Choice, TensorData]:
     sums = _gather(graph, samples, signature, {feed for job in jobs for feed in job.feeds})
     results: dict[Choice, TensorData] = {}
@@ -183,10 +172,6 @@ def _gather(
     whole, wanted = graph.subgraphs[number], tuple(sorted({feed.source for feed in feeds}))
     last = max(whole.producers.get(index, 0) for index in wanted)
     head = replace(whole, operators=whole.operators[: last + 1], outputs=wanted)
-    moments = {feed: Moments(feed) for feed in feeds}
-    with Session(graph.with_subgraph(number, head), None, signature) as session:
-        for sample in track(samples, "Observing layers"):
-            seen = session.run_unchecked(sample)
-            for feed, each in moments.items():
-                each.add(seen[number, feed.source].real(dtype=np.float32))
-    return {feed: each.finish() for feed, each in moments.items()}
+    session, hessians = partial(Session, signature=signature), Hessians(number, feeds)
+    models = [graph.with_subgraph(number, head)]
+    return reduce_samples(session, models, samples, hessians, "Observing layers").finish()

@@ -1,14 +1,16 @@
 """What a layer's weight is multiplied by: its inputs as rows, and their second moments."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import FLOAT32, Array
+from tensorlab._core.graph import Key
 from tensorlab._numerics.gptq import HessianTile
 from tensorlab._passes.layers import Site
 
@@ -49,10 +51,13 @@ class Feed(NamedTuple):
         ]
 
     @property
+    def sizes(self) -> list[int]:
+        return [span.stop - span.start for span in self.spans]
+
+    @property
     def nbytes(self) -> int:
         """The memory that gathering its moments takes."""
-        squares = sum((span.stop - span.start) ** 2 for span in self.spans)
-        return 4 * self.groups * (squares + _ROWS_AT_ONCE * self.width)
+        return 4 * self.groups * (sum(n * n for n in self.sizes) + _ROWS_AT_ONCE * self.width)
 
 
 def feeds_of(site: Site) -> list[Feed]:
@@ -78,29 +83,39 @@ def feeds_of(site: Site) -> list[Feed]:
     ]
 
 
-class Moments:
-    """Sums `outer(x, x)` over the rows `x` of a feed, for each group and run of columns."""
+class Hessians:
+    """Sums `outer(x, x)` over the rows `x` of each feed, for each group and run of columns."""
 
-    def __init__(self, feed: Feed) -> None:
-        self._feed = feed
-        sizes = (span.stop - span.start for span in feed.spans)
-        self._sums = [np.zeros((feed.groups, size, size), np.float32) for size in sizes]
-        self._waiting: list[Array] = []
+    def __init__(self, subgraph: int, feeds: Collection[Feed]) -> None:
+        self._subgraph = subgraph
+        self._waiting: dict[Feed, list[Array]] = {feed: [] for feed in feeds}
+        self._sums = {
+            feed: [np.zeros((feed.groups, n, n), np.float32) for n in feed.sizes] for feed in feeds
+        }
 
-    def add(self, activation: Array) -> None:
-        for rows in _rows(activation, self._feed):
-            self._waiting.append(rows)
-            if sum(waiting.shape[1] for waiting in self._waiting) >= _ROWS_AT_ONCE:
-                self._flush()
+    def add(self, tensors: Mapping[Key, TensorData]) -> None:
+        for feed, waiting in self._waiting.items():
+            for rows in _rows(tensors[self._subgraph, feed.source].real(dtype=np.float32), feed):
+                waiting.append(rows)
+                if sum(each.shape[1] for each in waiting) >= _ROWS_AT_ONCE:
+                    self._flush(feed)
 
-    def finish(self) -> list[Array]:
-        if self._waiting:
-            self._flush()
+    def empty(self) -> Self:
+        return type(self)(self._subgraph, self._sums)
+
+    def merge(self, later: Self) -> None:
+        for feed, parts in later.finish().items():
+            self._sums[feed] = list(map(np.add, self._sums[feed], parts))
+
+    def finish(self) -> dict[Feed, list[Array]]:
+        for feed in filter(self._waiting.get, self._sums):
+            self._flush(feed)
         return self._sums
 
-    def _flush(self) -> None:
-        rows, self._waiting = np.concatenate(self._waiting, axis=1), []
-        for span, sums in zip(self._feed.spans, self._sums, strict=True):
+    def _flush(self, feed: Feed) -> None:
+        rows = np.concatenate(self._waiting[feed], axis=1)
+        self._waiting[feed].clear()
+        for span, sums in zip(feed.spans, self._sums[feed], strict=True):
             for part, total in zip(rows[:, :, span], sums, strict=True):
                 with np.errstate(over="ignore", invalid="ignore"):
                     total += part.T @ part

@@ -7,7 +7,7 @@ import pandas as pd
 
 from tensorlab._analysis.calibration.ranges import read_ranges
 from tensorlab._analysis.gptq import Choice, compensate_weights, settle
-from tensorlab._analysis.sensitivity.metrics import Scale
+from tensorlab._analysis.sensitivity.metrics import Scale, score_sessions
 from tensorlab._analysis.sensitivity.study import Study
 from tensorlab._analysis.sensitivity.sweep import Bench, sweep
 from tensorlab._analysis.tables import printable, typed_frame
@@ -40,7 +40,7 @@ def sensitivity(study: Study, schemes: list[Scheme]) -> pd.DataFrame:
     if not reasons:
         raise UnsupportedError(f"{graph.name} has no tensor that these schemes apply to")
     compensated = compensate_weights(
-        graph, to_teach, teaching, study.target, signature=study.signature, executor=study.executor
+        graph, to_teach, teaching, study.target, study.signature, study.executor
     )
     is_dynamic = study.activations == "dynamic"
     bench = Bench(measuring, study.signature, study.target, is_dynamic, compensated, grids)
@@ -71,11 +71,8 @@ def perfect_value(study: Study, has_gptq: bool) -> float:
     metric = study.metric
     if not metric.is_users:
         return np.inf if metric.name == "sqnr" else 0.0
-    with Session(study.graph, None, study.signature) as session:
-        runs = map(session.run_unchecked, study.split(has_gptq)[0])
-        outputs = ([found[key] for key in session.outputs] for found in runs)
-        with np.errstate(divide="ignore"):
-            value = metric.score((each, each) for each in outputs).value
+    with Session(study.graph, None, study.signature) as session, np.errstate(divide="ignore"):
+        value = score_sessions(metric, [session], study.split(has_gptq)[0]).value
     if np.isnan(value):
         raise ArgumentError(f"the metric {metric.name!r} gives NaN even for the float model")
     return value

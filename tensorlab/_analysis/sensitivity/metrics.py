@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError, UnsupportedError, check_choice
 from tensorlab._core.graph import Graph, Key
+from tensorlab._runtime.loop import feed
+from tensorlab._runtime.samples import Sample
+from tensorlab._runtime.session import Session
 
 Outputs = Sequence[TensorData]
 
@@ -45,19 +48,7 @@ class Metric:
     def is_users(self) -> bool:
         return isinstance(self, _UsersOwn)
 
-    def score(self, pairs: Iterable[tuple[Outputs, Outputs]]) -> Score:
-        """The score of each sample's `(reference, outputs)`. Every output counts the same."""
-        energies = np.zeros((len(self.judged), 2))
-        values = []
-        for reference, outputs in pairs:
-            wanted, got = ([side[at].real() for at in self.judged] for side in (reference, outputs))
-            energies += [_energies(*pair) for pair in zip(wanted, got, strict=True)]
-            values.append(self._of_sample(reference, outputs))
-        ratios = [noise and (noise / signal if signal else math.inf) for signal, noise in energies]
-        sqnr = sqnr_of(sum(ratios) / len(ratios))
-        return Score(sqnr, sqnr if self.name == "sqnr" else sum(values) / len(values))
-
-    def _of_sample(self, reference: Outputs, outputs: Outputs) -> float:
+    def of_sample(self, reference: Outputs, outputs: Outputs) -> float:
         return 0.0
 
 
@@ -66,7 +57,7 @@ class _Divergence(Metric):
     probabilities: frozenset[int]
     """The outputs that have been through a softmax already."""
 
-    def _of_sample(self, reference: Outputs, outputs: Outputs) -> float:
+    def of_sample(self, reference: Outputs, outputs: Outputs) -> float:
         return sum(
             _kl(reference[at].real(), outputs[at].real(), at in self.probabilities)
             for at in self.judged
@@ -77,7 +68,7 @@ class _Divergence(Metric):
 class _UsersOwn(Metric):
     function: Callable[[Any, Any], Any]
 
-    def _of_sample(self, reference: Outputs, outputs: Outputs) -> float:
+    def of_sample(self, reference: Outputs, outputs: Outputs) -> float:
         result = self.function(_as_arrays(reference), _as_arrays(outputs))
         try:
             return float(np.asarray(result).item())
@@ -86,6 +77,45 @@ class _UsersOwn(Metric):
                 f"the metric {self.name!r} must return one number for a sample's "
                 f"(reference, output), not {repr(result)[:80]}"
             ) from None
+
+
+class Scorer:
+    """The reducer for a metric. It takes the outputs of the reference and then of the model."""
+
+    def __init__(self, metric: Metric) -> None:
+        self._metric, self._total, self._count = metric, 0.0, 0
+        self._energies = np.zeros((len(metric.judged), 2))
+
+    def add(self, sides: Sequence[Outputs]) -> None:
+        wanted, got = sides[0], sides[-1]
+        self._energies += [_energies(wanted[i].real(), got[i].real()) for i in self._metric.judged]
+        self._total += self._metric.of_sample(wanted, got)
+        self._count += 1
+
+    def empty(self) -> Self:
+        return type(self)(self._metric)
+
+    def merge(self, later: Self) -> None:
+        self._energies += later._energies
+        self._total += later._total
+        self._count += later._count
+
+    @property
+    def score(self) -> Score:
+        """Every output counts the same."""
+        energies = self._energies
+        ratios = [noise and (noise / signal if signal else math.inf) for signal, noise in energies]
+        sqnr = sqnr_of(sum(ratios) / len(ratios))
+        return Score(sqnr, sqnr if self._metric.name == "sqnr" else self._total / self._count)
+
+
+def score_sessions(metric: Metric, sessions: Sequence[Session], samples: Iterable[Sample]) -> Score:
+    """The score of the last session's outputs, with the first as the reference."""
+
+    def run(sample: Sample) -> list[Outputs]:
+        return [list(map(session(sample).__getitem__, session.outputs)) for session in sessions]
+
+    return feed(run, samples, Scorer(metric)).score
 
 
 class Scale(NamedTuple):

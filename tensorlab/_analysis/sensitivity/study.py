@@ -9,7 +9,6 @@ from numbers import Integral
 import pandas as pd
 
 from tensorlab._analysis.calibration import DEFAULT_METHOD, calibrate
-from tensorlab._analysis.gptq import Sample
 from tensorlab._analysis.sensitivity.metrics import Metric, metric_for
 from tensorlab._core.dtypes import FLOAT32, Target
 from tensorlab._core.errors import (
@@ -25,7 +24,7 @@ from tensorlab._formats.plans import ACTIVATIONS
 from tensorlab._ops.entry import entry_of
 from tensorlab._passes.integer.targets import RULES_OF
 from tensorlab._passes.weights import quantizable, quantize_weights
-from tensorlab._runtime.samples import samples
+from tensorlab._runtime.samples import Sample, samples
 
 _WEIGHT_SCHEMES: dict[Target, tuple[str, ...]] = {
     "litert": ("int4", "int4/block32", "int8", "float16"),

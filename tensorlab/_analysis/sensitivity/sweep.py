@@ -1,23 +1,24 @@
 """Running one trial for each choice of tensor and scheme, here or on an executor."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from functools import partial
 from typing import NamedTuple
 
-from tensorlab._analysis.gptq import Choice, Sample
-from tensorlab._analysis.sensitivity.metrics import Metric, Score
-from tensorlab._compute.progress import run_tasks, track
+from tensorlab._analysis.gptq import Choice
+from tensorlab._analysis.sensitivity.metrics import Metric, Score, Scorer
+from tensorlab._compute.progress import track
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Target
 from tensorlab._core.errors import collecting_warnings
 from tensorlab._core.graph import Graph, Key
 from tensorlab._formats.constants import load
-from tensorlab._formats.workers import Parcel, ship
+from tensorlab._formats.workers import run_shared
 from tensorlab._numerics.gptq import uncompensated
 from tensorlab._numerics.tensor import quantize
 from tensorlab._passes.layers import Site
+from tensorlab._runtime.samples import Sample
 from tensorlab._runtime.trials import Grid, Trials
 
 _LABEL = "Measuring tensors"
@@ -48,14 +49,12 @@ def sweep(
 ) -> list[Effect]:
     """The effect of each choice alone, in order."""
     if executor is None:
-        with _trials(graph, bench) as trials:
-            return [_try(graph, bench, metric, trials, each) for each in track(choices, _LABEL)]
+        return _try_each(metric, graph, bench, track(choices, _LABEL))
     size = min(math.ceil(len(choices) / _TASKS), _TRIALS_IN_A_TASK)
     tasks = [choices[at : at + size] for at in range(0, len(choices), size)]
-    with ship(graph) as model, ship(bench) as rest:
-        # The metric goes with the task, as Dask can pickle a notebook's functions and we cannot.
-        work = partial(_sweep_shipped, model, rest, metric)
-        return [e for done in run_tasks(work, tasks, _LABEL, executor=executor) for e in done]
+    # The metric goes with the task, as Dask can pickle a notebook's functions and we cannot.
+    done = run_shared(partial(_try_each, metric), [graph, bench], tasks, _LABEL, executor)
+    return [effect for effects in done for effect in effects]
 
 
 def stored_bytes(data: TensorData) -> int:
@@ -69,23 +68,18 @@ def stored_bytes(data: TensorData) -> int:
     return codes + q.scale.size * (each + 4 * bool(q.zero_point.any()))
 
 
-def _sweep_shipped(
-    model: Parcel[Graph], rest: Parcel[Bench], metric: Metric, choices: list[Choice]
+def _try_each(
+    metric: Metric, graph: Graph, bench: Bench, choices: Iterable[Choice]
 ) -> list[Effect]:
-    graph, bench = model.open(), rest.open()
-    with _trials(graph, bench) as trials:
+    with Trials(graph, bench.samples, bench.signature) as trials:
         return [_try(graph, bench, metric, trials, choice) for choice in choices]
 
 
-def _trials(graph: Graph, bench: Bench) -> Trials:
-    return Trials(graph, bench.samples, bench.signature)
-
-
 def _try(graph: Graph, bench: Bench, metric: Metric, trials: Trials, choice: Choice) -> Effect:
-    key, scheme = choice
+    (key, scheme), scorer = choice, Scorer(metric)
     with collecting_warnings() as notes:
         if key in bench.grids:
-            outputs = trials.run(activations={key: bench.grids[key]})
+            trials.run(scorer, activations={key: bench.grids[key]})
             nbytes = bench.grids[key][0].nbytes(graph.tensor(key).count)
         else:
             axis = Site(graph, key).channel_axis
@@ -93,6 +87,6 @@ def _try(graph: Graph, bench: Bench, metric: Metric, trials: Trials, choice: Cho
                 load(graph, key), uncompensated(scheme), bench.target, axis=axis
             )
             hybrid = bench.target if bench.is_dynamic else None
-            outputs, nbytes = trials.run(weights={key: data}, hybrid=hybrid), stored_bytes(data)
-        score = metric.score(zip(trials.baseline, outputs, strict=True))
-    return Effect(score, nbytes, "; ".join(notes))
+            trials.run(scorer, weights={key: data}, hybrid=hybrid)
+            nbytes = stored_bytes(data)
+    return Effect(scorer.score, nbytes, "; ".join(notes))

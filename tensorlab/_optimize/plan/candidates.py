@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorlab._analysis.sensitivity.metrics import Outputs, sqnr_of
+from tensorlab._analysis.sensitivity.metrics import score_sessions, sqnr_of
 from tensorlab._analysis.sensitivity.study import Study
 from tensorlab._compute.progress import track
 from tensorlab._core.dtypes import Array, Format
@@ -89,7 +89,7 @@ class Candidates:
             Session(as_saved, None, study.signature) as after,
         ):
             samples = track(self._judging, "Verifying the plan")
-            score = study.metric.score((_run(before, s), _run(after, s)) for s in samples)
+            score = score_sessions(study.metric, [before, after], samples)
             return Verified(at, built, Point(self.sizes[at], *score), after.kernels)
 
     def _build(self, schemes: dict[Key, Scheme], **more: Any) -> Built:
@@ -101,8 +101,3 @@ class Candidates:
 def _ranked(loss: float, noise: float) -> float:
     """A finite loss, in which noise breaks the ties of a coarse metric such as accuracy."""
     return min(loss, 1e30) + 1e-9 * min(noise, 1e30)
-
-
-def _run(session: Session, sample: list[Array]) -> Outputs:
-    found = session.run_unchecked(sample)
-    return [found[key] for key in session.outputs]
