@@ -34,7 +34,7 @@ def compare(
     """The error of `b` against the reference `a`, a row per tensor, the likeliest culprit first.
 
     Each side is a model, a model's path, a `Trace`, or a folder or file of dumps. Models are
-    matched by structure, so names need not agree; what has no twin is listed last. Weights are
+    matched by structure, so names need not agree; unmatched tensors are listed last. Weights are
     always compared, and activations on `data`. There, `added_sqnr` is the error that a layer
     makes itself and `inherited_sqnr` what it only passes on; `step` is the order of execution.
 

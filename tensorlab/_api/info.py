@@ -51,11 +51,13 @@ class TensorInfo:
 
     name: str
     dtype: str
+    """The stored type, such as `"int4"`."""
     shape: tuple[int, ...]
     """The size of each axis; a dynamic one has the placeholder that the file gives, usually 1."""
     shape_signature: tuple[int, ...] | None
     """The shape with -1 for each dynamic axis; None if even the rank is unknown."""
     dims: Dims
+    """The name of each axis."""
     nbytes: int
     quantization: Quantization | None
     attrs: dict[str, Any]
@@ -63,10 +65,12 @@ class TensorInfo:
     subgraph: int | None = None
     id: int | None = None
     role: str | None = None
+    """As in `Model.tensors`: `"weight"`, `"bias"`, `"activation"`, `"input"` and so on."""
     constant: bool = False
     producer: OperatorId | None = None
     """The `id` of the operator that writes the tensor; its `.type` names it."""
     consumers: tuple[OperatorId, ...] = ()
+    """The operators that read it."""
     damage: str | None = None
     """What is wrong with the tensor in its file."""
     _target: Target | None = None

@@ -323,7 +323,7 @@ class Model:
 
         `metric` is `"sqnr"`, `"kl"` (for logits along the last axis) or `f(reference, output)`,
         which gets one sample's output, or a list if there are several, and returns a number.
-        `trial_samples` measures on only that many samples; gptq learns from the others.
+        `trial_samples` measures on only that many samples; gptq calibrates on the others.
 
         >>> inputs, _ = tl.sample_data()
         >>> blame = tl.sample().sensitivity(inputs[:8], ["int4"], metric="kl")
@@ -449,9 +449,9 @@ class Model:
     ) -> Self:
         """A model in which these constants have new values; others on the same buffer keep theirs.
 
-        A DataArray with the tensor's dims in another order is transposed. A quantized one is
-        wired to its layers for `target`, just as `quantize` would. In a full-integer model, floats
-        are rounded to the tensor's scales, and a bias follows the new scales of its weight.
+        A DataArray with the tensor's dims in another order is transposed. A quantized one gets
+        the decoding operators that `quantize` would insert for `target`. In a full-integer model,
+        floats are rounded to the tensor's scales, and a bias is rescaled if its weight's change.
 
         >>> m = tl.sample()
         >>> m2 = m.replace({"hidden/weight": m["hidden/weight"].tl.quantize("int8")})
@@ -465,11 +465,11 @@ class Model:
         return type(self)(*replace_constants(graph, new, choose_target(target, graph.target)))
 
     def fold_batch_norms(self) -> Self:
-        """A float model in which layers have taken in the per-channel MUL and ADD after them.
+        """A float model with each per-channel MUL and ADD folded into the layer before it.
 
-        Some exporters leave batch norms in this form, which 8-bit activations cannot carry. The
-        outputs stay the same, but the folded layers have new weights and so new results: calibrate
-        this model, and compare with it.
+        Some exporters leave batch norms in this form, which quantizes badly to 8-bit activations.
+        The model's outputs stay the same, but the folded layers give other intermediate values.
+        So calibrate the folded model, and use it as the reference in comparisons.
 
         >>> m = tl.from_recipe('''
         ...     operand { name: "x" type: FLOAT32 shape { dim: [1, 1] } }
