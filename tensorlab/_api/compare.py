@@ -16,7 +16,7 @@ from tensorlab._formats.flatbuffer.reader import read_model
 from tensorlab._formats.sources import open_source
 
 if TYPE_CHECKING:
-    from tensorlab._analysis.compare.running import Side
+    from tensorlab._analysis.compare.activations import Side
 
 
 def compare(

@@ -333,9 +333,9 @@ class Model:
         True
         """
         from tensorlab._analysis.sensitivity import sensitivity
-        from tensorlab._analysis.sensitivity.study import study_of
+        from tensorlab._analysis.sensitivity.job import prepare_job
 
-        study = study_of(
+        job = prepare_job(
             self._graph,
             data,
             metric=metric,
@@ -345,7 +345,7 @@ class Model:
             trial_samples=trial_samples,
             executor=executor,
         )
-        return sensitivity(study, study.schemes(schemes))
+        return sensitivity(job, job.schemes(schemes))
 
     def plan(
         self,
@@ -374,11 +374,11 @@ class Model:
         >>> os.path.getsize("small.circle") <= 50_000
         True
         """
-        from tensorlab._analysis.sensitivity.study import study_of
+        from tensorlab._analysis.sensitivity.job import prepare_job
         from tensorlab._optimize.plan import check_goal, make_plan
 
         goal = check_goal(max_bytes, min_sqnr)
-        study = study_of(
+        job = prepare_job(
             self._graph,
             data,
             metric=metric,
@@ -388,7 +388,7 @@ class Model:
             trial_samples=trial_samples,
             executor=executor,
         )
-        record, built = make_plan(study, schemes, sensitivity, *goal)
+        record, built = make_plan(job, schemes, sensitivity, *goal)
         return Plan(record, (self._graph, *built))
 
     # Edits, each of which returns a new model

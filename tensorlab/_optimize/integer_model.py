@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorlab._analysis.calibration import DEFAULT_METHOD, calibrate
+from tensorlab._analysis.calibration import calibrate
 from tensorlab._analysis.calibration.ranges import read_ranges
 from tensorlab._core.dtypes import DTYPES, DType, Target
 from tensorlab._core.errors import ArgumentError, UnsupportedError, warn
@@ -19,6 +19,7 @@ from tensorlab._passes.integer.records import Layer, Request
 from tensorlab._passes.integer.targets import RULES_OF, Rules
 from tensorlab._passes.overrides import Override, parse_overrides
 from tensorlab._passes.weights import SettledWeight
+from tensorlab._targets import TARGETS
 
 
 def quantize_integer(
@@ -51,7 +52,7 @@ def quantize_integer(
         measured = calibrate(
             quantizer.graph_to_calibrate(),
             data,
-            DEFAULT_METHOD[rules.target] if calibration is None else calibration,
+            TARGETS[target].calibration if calibration is None else calibration,
             activations=default.activations.name,
             executor=options.executor,
         )

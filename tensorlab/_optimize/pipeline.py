@@ -6,7 +6,7 @@ from dataclasses import replace
 from tensorlab._analysis.gptq import settle_weights
 from tensorlab._core.errors import ArgumentError, TensorKeyError
 from tensorlab._core.graph import Change, Graph, Key
-from tensorlab._core.schemes import Scheme, choose_target
+from tensorlab._core.schemes import Scheme
 from tensorlab._formats.qconfig import is_config
 from tensorlab._optimize.integer_model import quantize_integer
 from tensorlab._optimize.options import QuantizeOptions
@@ -14,12 +14,14 @@ from tensorlab._passes.layers import Site
 from tensorlab._passes.overrides import parse_overrides, resolve_overrides
 from tensorlab._passes.weights import choose_schemes, quantizable, quantize_weights
 from tensorlab._runtime.samples import samples
+from tensorlab._targets import ONE, choose_target
 
 Built = tuple[Graph, list[Change]]
 
 
 def run_pipeline(graph: Graph, options: QuantizeOptions) -> Built:
-    target = choose_target(options.target, "one" if is_config(options.overrides) else graph.target)
+    implied = ONE.name if is_config(options.overrides) else graph.target  # one-quantize's config
+    target = choose_target(options.target, implied)
     executor, signature = options.executor, options.signature
     if options.has_gptq and options.data is None:
         raise ArgumentError(

@@ -14,22 +14,20 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import Array, DType, Target
-from tensorlab._core.editing import SubgraphEditor
+from tensorlab._core.dtypes import Array, TargetName
 from tensorlab._core.errors import RunError, UnsupportedError
 from tensorlab._core.extraction import extract
 from tensorlab._core.graph import Graph, Key, Subgraph
 from tensorlab._core.keys import mention
-from tensorlab._core.quantization import Quantization
-from tensorlab._formats.constants import params_of, store
+from tensorlab._formats.constants import params_of
+from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.entry import entry_of
+from tensorlab._passes.editor import Editor
 from tensorlab._passes.rewiring import WeightWiring
 from tensorlab._runtime.loop import R, feed
 from tensorlab._runtime.lowering import isolate
 from tensorlab._runtime.session import Session, choose_kernels
-
-Grid = tuple[DType, Quantization]
-"""An integer type, and the parameters with which an activation is rounded to it."""
+from tensorlab._targets import TARGETS
 
 STAGES = 16
 MIN_STAGE_BYTES = 2 << 20
@@ -82,8 +80,8 @@ class Trials(AbstractContextManager["Trials"]):
         reducer: R,
         *,
         weights: Mapping[Key, TensorData] | None = None,
-        activations: Mapping[Key, Grid] | None = None,
-        hybrid: Target | None = None,
+        activations: Mapping[Key, TensorGrid] | None = None,
+        hybrid: TargetName | None = None,
     ) -> R:
         """Feed `reducer` each sample's outputs before and after some tensors are changed.
 
@@ -151,7 +149,7 @@ class Trials(AbstractContextManager["Trials"]):
 
 
 def _on_hybrid_kernels(
-    graph: Graph, weights: Mapping[Key, TensorData], target: Target | None
+    graph: Graph, weights: Mapping[Key, TensorData], target: TargetName | None
 ) -> tuple[Graph, Mapping[Key, TensorData]]:
     """The graph with the weights that hybrid kernels read, and the other weights."""
     if target is None:
@@ -163,21 +161,23 @@ def _on_hybrid_kernels(
             graph = wiring.finish()
         else:
             rest[key] = data
-    return replace(graph, format="tflite") if target == "litert" else graph, rest
+    # A circle file's weights would be read by ONE's rules, which have no hybrid kernels.
+    return replace(graph, format="tflite") if TARGETS[target].format == "tflite" else graph, rest
 
 
 def _changed(
-    graph: Graph, weights: Mapping[Key, TensorData], activations: Mapping[Key, Grid]
+    graph: Graph, weights: Mapping[Key, TensorData], activations: Mapping[Key, TensorGrid]
 ) -> Graph:
     for key in (*weights, *activations):
         if graph.tensor(key).dtype.name != "float32":
             raise UnsupportedError(f"{mention(graph, key)} is not float32: try the float model")
-        editor = SubgraphEditor(graph.subgraphs[key[0]])
+        editor = Editor(graph, key[0])
         if key in weights:
-            store(editor, key[1], weights[key].dequantized(np.float32))
+            editor.store(key[1], weights[key].dequantized(np.float32))
         else:
-            editor.update(key[1], dtype=activations[key][0], quant=params_of(activations[key][1]))
-        graph = graph.with_subgraph(key[0], editor.finish())
+            grid = activations[key]
+            editor.update(key[1], dtype=grid.dtype, quant=params_of(grid.quantization))
+        graph = editor.finish()
     return graph
 
 

@@ -49,7 +49,7 @@ def effects(sample):
 def test_the_front_is_what_trying_everything_finds(groups):
     totals = {tuple(map(sum, zip(*way, strict=True))) for way in itertools.product(*groups)}
     best = sorted(t for t in totals if not any(o != t and o <= t and o[1] <= t[1] for o in totals))
-    front = knapsack.Front(groups)
+    front = knapsack.ParetoFront(groups)
     assert list(zip(front.costs, front.losses, strict=True)) == best
     for at, total in enumerate(best):
         way = [group[pick] for group, pick in zip(groups, front.picks(at), strict=True)]
@@ -59,9 +59,9 @@ def test_the_front_is_what_trying_everything_finds(groups):
 def test_a_thinned_front_keeps_its_ends_and_stays_near_the_exact_one(monkeypatch):
     rng = np.random.default_rng(0)
     groups = [[(n, rng.random()), (2 * n, 0.0)] for n in rng.integers(100, 9000, 40)]
-    exact = knapsack.Front(groups)
+    exact = knapsack.ParetoFront(groups)
     monkeypatch.setattr(knapsack, "MAX_POINTS", 200)
-    thinned = knapsack.Front(groups)
+    thinned = knapsack.ParetoFront(groups)
     assert len(thinned) <= 200 < len(exact)
     assert thinned.costs[[0, -1]].tolist() == exact.costs[[0, -1]].tolist()
     rivals = exact.losses[np.searchsorted(exact.costs, thinned.costs, "right") - 1]

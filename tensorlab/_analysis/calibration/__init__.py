@@ -10,7 +10,7 @@ import pandas as pd
 from tensorlab._analysis.calibration.methods import estimator_for
 from tensorlab._analysis.calibration.observer import RangeObserver
 from tensorlab._analysis.calibration.ranges import range_frame
-from tensorlab._core.dtypes import FLOAT32, Array, Target
+from tensorlab._core.dtypes import FLOAT32, Array
 from tensorlab._core.errors import ArgumentError, UnsupportedError, warn
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import mention
@@ -19,8 +19,7 @@ from tensorlab._passes.integer.restoring import compressed_constants
 from tensorlab._runtime.loop import reduce_samples
 from tensorlab._runtime.samples import sample_count, samples
 from tensorlab._runtime.session import Session
-
-DEFAULT_METHOD: dict[Target, str] = {"one": "percentile", "litert": "minmax"}
+from tensorlab._targets import TARGETS
 
 
 def calibrate(
@@ -33,9 +32,8 @@ def calibrate(
     executor: Executor | None = None,
 ) -> pd.DataFrame:
     """A row for each float activation. `data` is read once, a few samples at a time."""
-    estimator = estimator_for(
-        DEFAULT_METHOD[graph.target] if method is None else method, activations
-    )
+    method = TARGETS[graph.target].calibration if method is None else method
+    estimator = estimator_for(method, activations)
     keys = _float_activations(graph, signature)
     if not keys:
         raise UnsupportedError(

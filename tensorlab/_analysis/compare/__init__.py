@@ -1,7 +1,7 @@
 """The error between two models, or a model and dumps, tensor by tensor.
 
-`skeleton` and `matching` pair two graphs and `dumps` pairs by name; `lineup` sorts the pairs,
-`measuring` fills in `metrics` by `running` and `cutting`, and `table` and `visq` present them.
+`skeleton` and `matching` pair two graphs and `dumps` pairs by name; `alignment` sorts the pairs,
+`measuring` fills in `metrics` from weights and `activations`, and `result` and `visq` present them.
 """
 
 import math
@@ -11,11 +11,11 @@ from numbers import Real
 
 import pandas as pd
 
-from tensorlab._analysis.compare.feeding import sample_stream
-from tensorlab._analysis.compare.lineup import Lineup
+from tensorlab._analysis.compare.activations import Side
+from tensorlab._analysis.compare.alignment import Alignment
 from tensorlab._analysis.compare.measuring import measure_activations, measure_weights
 from tensorlab._analysis.compare.result import result_frame
-from tensorlab._analysis.compare.running import Side
+from tensorlab._analysis.compare.samples import sample_stream
 from tensorlab._analysis.compare.visq import METRICS, visq_text
 from tensorlab._core.errors import ArgumentError, check_choice
 from tensorlab._formats.files import PathLike, atomic_write
@@ -37,43 +37,43 @@ def compare(
 ) -> pd.DataFrame:
     metric = check_choice("visq_metric", str(visq_metric).upper(), METRICS)
     check_kernels(kernels)
-    lineup = Lineup.of(a, b, signature)
-    _check_tolerance(lineup, tolerance)
-    _check_overlap(lineup, will_run=data is not None or lineup.has_dump)
-    stream = sample_stream(lineup, data)
+    aligned = Alignment.of(a, b, signature)
+    _check_tolerance(aligned, tolerance)
+    _check_overlap(aligned, will_run=data is not None or aligned.has_dump)
+    stream = sample_stream(aligned, data)
     if visq is not None and stream is None:
         raise ArgumentError("visq's file holds the errors of activations: pass `data` too")
     # The file is opened first, so that a wrong path does not cost a long run.
     with nullcontext() if visq is None else atomic_write(visq) as file:
         # Activations come first: they are what a wrong argument makes fail.
-        tallies = measure_activations(lineup, stream, sample_count(data), kernels, executor)
-        tallies |= measure_weights(lineup, executor)
+        measured = measure_activations(aligned, stream, sample_count(data), kernels, executor)
+        measured |= measure_weights(aligned, executor)
         if file:
-            named = {lineup.a.name(pair.a): tallies[pair] for pair in lineup.computed}
+            named = {aligned.a.name(pair.a): measured[pair] for pair in aligned.computed}
             file.write(visq_text(a.name, named, metric).encode())
-    return result_frame(lineup, tallies, ran=stream is not None, tolerance=tolerance)
+    return result_frame(aligned, measured, ran=stream is not None, tolerance=tolerance)
 
 
-def _check_tolerance(lineup: Lineup, tolerance: object) -> None:
+def _check_tolerance(aligned: Alignment, tolerance: object) -> None:
     if tolerance is None:
         return
-    if not lineup.has_dump:
+    if not aligned.has_dump:
         raise ArgumentError("tolerance says when a dump diverges, but both sides are models")
     if not isinstance(tolerance, Real) or not 0 <= float(tolerance) < math.inf:
         raise ArgumentError(f"tolerance must be a number of 0 or more, not {tolerance!r}")
 
 
-def _check_overlap(lineup: Lineup, *, will_run: bool) -> None:
+def _check_overlap(aligned: Alignment, *, will_run: bool) -> None:
     """Inputs and sizes match by chance, so they alone do not count."""
 
     def any_of(*kinds: str) -> bool:
-        pairs = [*lineup.stored, *lineup.computed]
-        return any(lineup.lead.kind(lineup.lead_key(pair)) in kinds for pair in pairs)
+        pairs = [*aligned.stored, *aligned.computed]
+        return any(aligned.lead.kind(aligned.lead_key(pair)) in kinds for pair in pairs)
 
     if any_of("weight") or (will_run and any_of("activation", "output")):
         return
-    names = f"{lineup.a.side.name} and {lineup.b.side.name}"
-    if lineup.has_dump:
+    names = f"{aligned.a.side.name} and {aligned.b.side.name}"
+    if aligned.has_dump:
         raise ArgumentError(
             f"nothing matches between {names}: name each dumped file after its tensor"
         )

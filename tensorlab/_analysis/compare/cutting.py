@@ -8,9 +8,9 @@ import numpy as np
 from tensorlab._analysis.compare.skeleton import Skeleton
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
-from tensorlab._core.editing import SubgraphEditor
 from tensorlab._core.errors import RunError
 from tensorlab._core.graph import Graph, Key
+from tensorlab._passes.editor import Editor
 from tensorlab._runtime.session import Session
 from tensorlab._runtime.support import is_encoded
 
@@ -30,17 +30,15 @@ class CutModel:
             for key, data in theirs.items()
             if key[1] in computed and data.count and _holds_reals(self._graph, key)
         ]
-        editor = SubgraphEditor(subgraph)
+        editor = Editor(self._graph, number)
         new = {
             i: editor.add(replace(subgraph.tensors[i], is_variable=False)) for _, i in self._keys
         }
         editor.inputs += new.values()
-        editor.operators = [
-            replace(op, inputs=tuple(new.get(index, index) for index in op.inputs))
-            for op in editor.operators
-        ]
-        cut = self._graph.with_subgraph(number, editor.finish())
-        self.session = Session(cut, whole.keys, signature, whole.kernels)
+        for node in editor.nodes():
+            inputs = tuple(new.get(index, index) for index in node.op.inputs)
+            editor.replace(node, replace(node.op, inputs=inputs))
+        self.session = Session(editor.finish(), whole.keys, signature, whole.kernels)
 
     def run(self, sample: Sequence[Array], theirs: Values) -> Values:
         if any(key not in theirs for key in self._keys):

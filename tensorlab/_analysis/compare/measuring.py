@@ -5,11 +5,11 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 
+from tensorlab._analysis.compare.activations import ErrorReducer, PairRunner, Side
+from tensorlab._analysis.compare.alignment import Alignment
 from tensorlab._analysis.compare.dumps import Dump, comparable
-from tensorlab._analysis.compare.lineup import Lineup
 from tensorlab._analysis.compare.matching import Pair
-from tensorlab._analysis.compare.metrics import Tally, measure
-from tensorlab._analysis.compare.running import ErrorReducer, PairRunner, Side
+from tensorlab._analysis.compare.metrics import PairErrors, measure
 from tensorlab._core.data import TensorData
 from tensorlab._core.errors import FormatError, warn
 from tensorlab._core.graph import Key
@@ -25,41 +25,41 @@ _PAIRS_PER_TASK = 32
 
 
 def measure_activations(
-    lineup: Lineup,
+    aligned: Alignment,
     stream: Iterable[Sample] | None,
     total: int | None,
     kernels: str | None,
     executor: Executor | None,
-) -> dict[Pair, Tally]:
-    if stream is None or not lineup.computed:
+) -> dict[Pair, PairErrors]:
+    if stream is None or not aligned.computed:
         return {}
-    job, sides = lineup.job(kernels), (lineup.a.side, lineup.b.side)
+    job, sides = aligned.job(kernels), (aligned.a.side, aligned.b.side)
     found = ErrorReducer(job)
     reduce_samples(partial(PairRunner, job), sides, stream, found, "Comparing", total, executor)
     if found.remarks:
         warn(". ".join(found.remarks))
-    return dict(zip(job.pairs, found.tallies, strict=True))
+    return dict(zip(job.pairs, found.measured, strict=True))
 
 
-def measure_weights(lineup: Lineup, executor: Executor | None) -> dict[Pair, Tally]:
-    sides, stored = (lineup.a.side, lineup.b.side), lineup.stored
+def measure_weights(aligned: Alignment, executor: Executor | None) -> dict[Pair, PairErrors]:
+    sides, stored = (aligned.a.side, aligned.b.side), aligned.stored
     size = 1 if executor is None else _PAIRS_PER_TASK
     tasks = [stored[at : at + size] for at in range(0, len(stored), size)]
     done = run_shared(_weigh, sides, tasks, "Comparing weights", executor)
-    return {pair: tally for found in done for pair, tally in found.items()}
+    return {pair: errors for found in done for pair, errors in found.items()}
 
 
-def _weigh(a: Side, b: Side, pairs: Sequence[Pair]) -> dict[Pair, Tally]:
+def _weigh(a: Side, b: Side, pairs: Sequence[Pair]) -> dict[Pair, PairErrors]:
     return {pair: _weigh_pair((a, b), pair) for pair in pairs}
 
 
-def _weigh_pair(sides: Sides, pair: Pair) -> Tally:
+def _weigh_pair(sides: Sides, pair: Pair) -> PairErrors:
     try:
         a, b = _constant(sides[0], pair.a), _constant(sides[1], pair.b)
     except FormatError as damage:
-        return Tally(note=str(damage))
+        return PairErrors(note=str(damage))
     found = comparable(a, b, dumped=(isinstance(sides[0], Dump), isinstance(sides[1], Dump)))
-    return Tally(note=found) if isinstance(found, str) else measure(*found)
+    return PairErrors(note=found) if isinstance(found, str) else measure(*found)
 
 
 def _constant(side: Side, key: Key) -> TensorData:

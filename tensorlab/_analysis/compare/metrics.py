@@ -55,7 +55,7 @@ class Mean(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tally:
+class PairErrors:
     """Everything measured about a pair. `+` merges two samples."""
 
     whole: Distance | None = None
@@ -69,12 +69,12 @@ class Tally:
     """The error that quantization alone explains: at least the coarsest step on either side."""
     note: str = ""
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "PairErrors") -> "PairErrors":
         def both(one: Distance | None, two: Distance | None) -> Distance | None:
             return one + two if one and two else one or two
 
         names = self.means | other.means
-        return Tally(
+        return PairErrors(
             both(self.whole, other.whole),
             both(self.added, other.added),
             both(self.inherited, other.inherited),
@@ -101,11 +101,11 @@ def distance(values: TensorData, reference: TensorData) -> Distance:
     return Distance(sums, sum(stream(disagreements, boxes(values.shape))))
 
 
-def measure(a: TensorData, b: TensorData, *, is_output: bool = False) -> Tally:
+def measure(a: TensorData, b: TensorData, *, is_output: bool = False) -> PairErrors:
     """One sample of two tensors of the same shape; `a` is the reference."""
     if not (a.dtype.is_numeric and b.dtype.is_numeric):
         is_equal = np.array_equal(a.stored(), b.stored())
-        return Tally(note="" if is_equal else f"the {a.dtype} values differ")
+        return PairErrors(note="" if is_equal else f"the {a.dtype} values differ")
     whole = distance(b, a)
     found = whole.sums.metrics()
     low, high = _extremes(a)
@@ -116,7 +116,7 @@ def measure(a: TensorData, b: TensorData, *, is_output: bool = False) -> Tally:
         "steps": _squared_steps(a, b, found["mse"]),
         "top1": _top1(a, b) if is_output else math.nan,
     }
-    return Tally(
+    return PairErrors(
         whole,
         means={name: Mean.of(value) for name, value in means.items()},
         peak=max(-low, high),

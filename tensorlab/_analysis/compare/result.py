@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
+from tensorlab._analysis.compare.alignment import Alignment, ComparedSide
 from tensorlab._analysis.compare.dumps import LOOSE
-from tensorlab._analysis.compare.lineup import Lineup, Participant
 from tensorlab._analysis.compare.matching import Pair
-from tensorlab._analysis.compare.metrics import Tally
+from tensorlab._analysis.compare.metrics import PairErrors
 from tensorlab._analysis.tables import printable, typed_frame
 from tensorlab._core.graph import Key
 
@@ -31,69 +31,69 @@ _GROUPS = {"weight": 1, "parameter": 2}
 
 
 def result_frame(
-    lineup: Lineup, tallies: Mapping[Pair, Tally], *, ran: bool, tolerance: float | None
+    aligned: Alignment, measured: Mapping[Pair, PairErrors], *, ran: bool, tolerance: float | None
 ) -> pd.DataFrame:
-    rows = [_matched(lineup, pair, tally, tolerance) for pair, tally in tallies.items()]
-    diverging = [row for row in rows if row["diverges"]] if lineup.has_dump else []
+    rows = [_matched(aligned, pair, errors, tolerance) for pair, errors in measured.items()]
+    diverging = [row for row in rows if row["diverges"]] if aligned.has_dump else []
     first = min(diverging, key=lambda row: row.get("step", math.inf), default=None)
     rows.sort(key=lambda row: (row is not first, *_suspicion(row)))
-    rows += _unmatched(lineup, ran)
+    rows += _unmatched(aligned, ran)
     if first:
         first["note"] = "; ".join(filter(None, ["the first to diverge", first["note"]]))
     columns = {
-        name: type for name, type in _COLUMNS.items() if name != "diverges" or lineup.has_dump
+        name: type for name, type in _COLUMNS.items() if name != "diverges" or aligned.has_dump
     }
     frame = typed_frame(([row.get(name) for name in columns] for row in rows), columns)
-    if lineup.has_dump:
+    if aligned.has_dump:
         frame.attrs["first_divergence"] = (
-            first and first["name_a" if lineup.lead is lineup.a else "name_b"]
+            first and first["name_a" if aligned.lead is aligned.a else "name_b"]
         )
     return frame
 
 
-def _identity(view: Participant, key: Key, side: str) -> Row:
+def _identity(view: ComparedSide, key: Key, side: str) -> Row:
     place = {} if key[0] == LOOSE else {f"subgraph_{side}": key[0], f"id_{side}": key[1]}
     return {f"name_{side}": printable(view.name(key)), **place}
 
 
-def _matched(lineup: Lineup, pair: Pair, tally: Tally, tolerance: float | None) -> Row:
-    key = lineup.lead_key(pair)
-    row = {"kind": lineup.lead.kind(key), "match": pair.how, "note": printable(tally.note)}
+def _matched(aligned: Alignment, pair: Pair, errors: PairErrors, tolerance: float | None) -> Row:
+    key = aligned.lead_key(pair)
+    row = {"kind": aligned.lead.kind(key), "match": pair.how, "note": printable(errors.note)}
     return (
         row
-        | _identity(lineup.a, pair.a, "a")
-        | _identity(lineup.b, pair.b, "b")
-        | ({"step": lineup.lead.steps[key]} if key in lineup.lead.steps else {})
-        | _metrics(tally)
-        | {"diverges": _diverges(tally, tolerance)}
+        | _identity(aligned.a, pair.a, "a")
+        | _identity(aligned.b, pair.b, "b")
+        | ({"step": aligned.lead.steps[key]} if key in aligned.lead.steps else {})
+        | _metrics(errors)
+        | {"diverges": _diverges(errors, tolerance)}
     )
 
 
-def _metrics(tally: Tally) -> Row:
-    if tally.whole is None:
+def _metrics(errors: PairErrors) -> Row:
+    if errors.whole is None:
         return {}
-    whole = tally.whole.metrics()
+    whole = errors.whole.metrics()
     row = {name: whole[name] for name in ("sqnr", "mse", "max_error", "cosine")}
-    for name, part in [("added", tally.added), ("inherited", tally.inherited)]:
+    for name, part in [("added", errors.added), ("inherited", errors.inherited)]:
         if part:
             found = part.metrics()
             row |= {f"{name}_sqnr": found["sqnr"], f"{name}_mse": found["mse"]}
     return row | {
         "saturation": whole["clipped"],
-        "mpeir": tally.mean("mpeir").value,
-        "srmse": math.sqrt(tally.mean("steps").value),
-        "top1": tally.mean("top1").value,
-        "nonfinite": tally.whole.nonfinite,
+        "mpeir": errors.mean("mpeir").value,
+        "srmse": math.sqrt(errors.mean("steps").value),
+        "top1": errors.mean("top1").value,
+        "nonfinite": errors.whole.nonfinite,
     }
 
 
-def _diverges(tally: Tally, tolerance: float | None) -> bool:
+def _diverges(errors: PairErrors, tolerance: float | None) -> bool:
     """By the layer's own error where that is known, as rounding errors grow with each layer."""
-    own = tally.added or tally.whole
+    own = errors.added or errors.whole
     if own is None:
-        return bool(tally.note)  # what cannot be measured has not been shown to agree
-    usual = DEFAULT_TOLERANCE * tally.peak + tally.rounding
-    allowed = usual if tolerance is None else tolerance * tally.peak
+        return bool(errors.note)  # what cannot be measured has not been shown to agree
+    usual = DEFAULT_TOLERANCE * errors.peak + errors.rounding
+    allowed = usual if tolerance is None else tolerance * errors.peak
     return own.metrics()["max_error"] > allowed
 
 
@@ -102,13 +102,13 @@ def _suspicion(row: Row) -> tuple[int, float, float]:
     return _GROUPS.get(row["kind"], 0), math.inf if math.isnan(sqnr) else sqnr, row.get("step", 0)
 
 
-def _unmatched(lineup: Lineup, ran: bool) -> Iterator[Row]:
-    pairs, remarks = lineup.matching.pairs, lineup.matching.remarks
-    for number, (side, view) in enumerate([("a", lineup.a), ("b", lineup.b)]):
+def _unmatched(aligned: Alignment, ran: bool) -> Iterator[Row]:
+    pairs, remarks = aligned.matching.pairs, aligned.matching.remarks
+    for number, (side, view) in enumerate([("a", aligned.a), ("b", aligned.b)]):
         paired = {pair[number] for pair in pairs}
         # A dump of activations is not expected to hold weights, nor the other way round.
         keys = [*view.steps] if ran or not view.entry else []
-        keys += view.constants if lineup.stored or not lineup.has_dump else []
+        keys += view.constants if aligned.stored or not aligned.has_dump else []
         for key in keys:
             note = remarks[number].get(key, f"only in {side}")
             if key not in paired and note:
@@ -118,5 +118,5 @@ def _unmatched(lineup: Lineup, ran: bool) -> Iterator[Row]:
                     "note": note,
                     "diverges": False,
                 }
-                step = {"step": view.steps.get(key)} if view is lineup.lead else {}
+                step = {"step": view.steps.get(key)} if view is aligned.lead else {}
                 yield row | step | _identity(view, key, side)

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 
-from tensorlab._analysis.compare.metrics import Mean, Tally
+from tensorlab._analysis.compare.metrics import Mean, PairErrors
 from tensorlab._core.errors import UnsupportedError, warn
 
 METRICS = ("MPEIR", "MSE", "TAE", "SRMSE")
@@ -13,9 +13,9 @@ _COLOURS = "#ffffcc #ffeda0 #fed976 #feb24c #fd8d3c #fc4e2a #e31a1c #bd0026 #800
 _DECIMALS = 4
 
 
-def visq_text(model: str, tallies: Mapping[str, Tally], metric: str) -> str:
-    """`tallies` has the activations by their names in `model`."""
-    means = {name: _mean(tally, metric) for name, tally in tallies.items()}
+def visq_text(model: str, measured: Mapping[str, PairErrors], metric: str) -> str:
+    """`measured` has the activations by their names in `model`."""
+    means = {name: _mean(errors, metric) for name, errors in measured.items()}
     known = {name: mean for name, mean in means.items() if math.isfinite(mean.value)}
     if not known:
         needs = "quantized activations" if metric == "SRMSE" else "finite activations"
@@ -36,9 +36,9 @@ def visq_text(model: str, tallies: Mapping[str, Tally], metric: str) -> str:
     return json.dumps(document, indent=2, allow_nan=False)
 
 
-def _mean(tally: Tally, metric: str) -> Mean:
-    if tally.whole and tally.whole.nonfinite:
+def _mean(errors: PairErrors, metric: str) -> Mean:
+    if errors.whole and errors.whole.nonfinite:
         return Mean()
     if metric == "SRMSE":
-        return Mean.of(math.sqrt(tally.mean("steps").value))
-    return tally.mean(metric.lower())
+        return Mean.of(math.sqrt(errors.mean("steps").value))
+    return errors.mean(metric.lower())

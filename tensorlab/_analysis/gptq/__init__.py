@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorlab._analysis.gptq.hessians import Feed, Hessians, feeds_of, tiles_of
+from tensorlab._analysis.gptq.hessians import Hessians, LayerInput, layer_inputs, tiles_of
 from tensorlab._compute.progress import track
 from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import Array, Target
+from tensorlab._core.dtypes import Array, TargetName
 from tensorlab._core.errors import ArgumentError, warn
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import mention
@@ -34,28 +34,30 @@ from tensorlab._runtime.session import Session
 MAX_PASS_BYTES = 256 << 20
 
 
-class Choice(NamedTuple):
+class TensorScheme(NamedTuple):
     """A tensor, and a scheme for it."""
 
     key: Key
     scheme: Scheme
 
 
-class _Job(NamedTuple):
+class _TiedWeights(NamedTuple):
     """Tensors on one buffer get one result, so that they can go on sharing it."""
 
     keys: list[Key]
     scheme: Scheme
-    feeds: list[Feed]
+    inputs: list[LayerInput]
 
 
-def settle(graph: Graph, choice: Choice, signature: str | None = None) -> tuple[Scheme | None, str]:
+def settle(
+    graph: Graph, choice: TensorScheme, signature: str | None = None
+) -> tuple[Scheme | None, str]:
     """The scheme that a weight gets when it is asked for this one, and why if that is another."""
     scheme, reason = runnable_scheme(graph, choice.key, choice.scheme)
     if scheme is None or not is_compensated(scheme):
         return scheme, reason
     number = entry_of(graph, signature).subgraph
-    if _feeds(graph, choice.key, number):
+    if _inputs_of(graph, choice.key, number):
         return scheme, reason
     obstacle = "gptq is only for FULLY_CONNECTED and CONV_2D"
     if choice.key[0] != number:
@@ -67,7 +69,7 @@ def settle_weights(
     graph: Graph,
     schemes: Mapping[Key, Scheme | None],
     samples: Sequence[Sample],
-    target: Target,
+    target: TargetName,
     signature: str | None,
     executor: Executor | None,
 ) -> dict[Key, SettledWeight]:
@@ -75,9 +77,9 @@ def settle_weights(
     settled = {}
     for key, asked in schemes.items():
         if asked is not None and is_compensated(asked):
-            scheme, reason = settle(graph, Choice(key, asked), signature)
+            scheme, reason = settle(graph, TensorScheme(key, asked), signature)
             if scheme is not None:
-                settled[Choice(key, scheme)] = reason
+                settled[TensorScheme(key, scheme)] = reason
     choices = [choice for choice in settled if is_compensated(choice.scheme)]
     if not choices:
         warn(f"gptq suits no weight of {graph.name}: the result's `changes` say why")
@@ -87,23 +89,25 @@ def settle_weights(
 
 def compensate_weights(
     graph: Graph,
-    choices: Iterable[Choice],
+    choices: Iterable[TensorScheme],
     samples: Sequence[Sample],
-    target: Target,
+    target: TargetName,
     signature: str | None,
     executor: Executor | None,
-) -> dict[Choice, TensorData]:
+) -> dict[TensorScheme, TensorData]:
     """The weights for settled `gptq` choices, but for those that hold NaN or the like."""
-    passes = list(_passes(_jobs(graph, choices, entry_of(graph, signature).subgraph)))
+    passes = list(_passes(_tied_weights(graph, choices, entry_of(graph, signature).subgraph)))
     work = partial(_run_pass, target, signature)
     if executor is None or not passes:  # each pass shows its own progress
-        results: Iterable[dict[Choice, TensorData]] = (work(graph, samples, p) for p in passes)
+        results: Iterable[dict[TensorScheme, TensorData]] = (
+            work(graph, samples, p) for p in passes
+        )
     else:
         results = run_shared(work, [graph, samples], passes, "Compensating", executor)
     return {choice: data for result in results for choice, data in result.items()}
 
 
-def _feeds(graph: Graph, key: Key, number: int) -> list[Feed]:
+def _inputs_of(graph: Graph, key: Key, number: int) -> list[LayerInput]:
     """What a weight meets in subgraph `number`, itself or else through a tensor on its buffer."""
     own = Site(graph, key)
     if own.channel_axis != 0:
@@ -113,65 +117,69 @@ def _feeds(graph: Graph, key: Key, number: int) -> list[Feed]:
         for index, other in enumerate(graph.subgraphs[number].tensors)
         if other.data is own.tensor.data and other.shape == own.tensor.shape
     )
-    return next(filter(None, map(feeds_of, chain([own] * (key[0] == number), twins))), [])
+    return next(filter(None, map(layer_inputs, chain([own] * (key[0] == number), twins))), [])
 
 
-def _jobs(graph: Graph, choices: Iterable[Choice], number: int) -> list[_Job]:
-    jobs: dict[object, _Job] = {}
+def _tied_weights(graph: Graph, choices: Iterable[TensorScheme], number: int) -> list[_TiedWeights]:
+    weights: dict[object, _TiedWeights] = {}
     for key, scheme in choices:
-        tensor, feeds = graph.tensor(key), _feeds(graph, key, number)
-        identity = tensor.data, tensor.shape, scheme, feeds[0].groups
-        job = jobs.setdefault(identity, _Job([], scheme, []))
-        job.keys.append(key)
-        job.feeds.extend(feed for feed in feeds if feed not in job.feeds)
+        tensor, inputs = graph.tensor(key), _inputs_of(graph, key, number)
+        identity = tensor.data, tensor.shape, scheme, inputs[0].groups
+        tied = weights.setdefault(identity, _TiedWeights([], scheme, []))
+        tied.keys.append(key)
+        tied.inputs.extend(input for input in inputs if input not in tied.inputs)
 
-    def position(job: _Job) -> int:
-        return graph.subgraphs[number].producers.get(job.feeds[0].source, -1)
+    def position(tied: _TiedWeights) -> int:
+        return graph.subgraphs[number].producers.get(tied.inputs[0].source, -1)
 
-    return sorted(jobs.values(), key=position)
+    return sorted(weights.values(), key=position)
 
 
-def _passes(jobs: list[_Job]) -> Iterator[list[_Job]]:
-    taken: list[_Job] = []
-    feeds: set[Feed] = set()
-    for job in jobs:
-        grown = feeds.union(job.feeds)
-        if taken and grown != feeds and sum(feed.nbytes for feed in grown) > MAX_PASS_BYTES:
+def _passes(weights: list[_TiedWeights]) -> Iterator[list[_TiedWeights]]:
+    taken: list[_TiedWeights] = []
+    inputs: set[LayerInput] = set()
+    for tied in weights:
+        grown = inputs.union(tied.inputs)
+        if taken and grown != inputs and sum(input.nbytes for input in grown) > MAX_PASS_BYTES:
             yield taken
-            taken, grown = [], set(job.feeds)
-        taken.append(job)
-        feeds = grown
+            taken, grown = [], set(tied.inputs)
+        taken.append(tied)
+        inputs = grown
     if taken:
         yield taken
 
 
 def _run_pass(
-    target: Target, signature: str | None, graph: Graph, samples: Sequence[Sample], jobs: list[_Job]
-) -> dict[Choice, TensorData]:
-    sums = _gather(graph, samples, signature, {feed for job in jobs for feed in job.feeds})
-    results: dict[Choice, TensorData] = {}
-    for keys, scheme, feeds in track(jobs, "Compensating"):
+    target: TargetName,
+    signature: str | None,
+    graph: Graph,
+    samples: Sequence[Sample],
+    weights: list[_TiedWeights],
+) -> dict[TensorScheme, TensorData]:
+    sums = _gather(graph, samples, signature, {input for tied in weights for input in tied.inputs})
+    results: dict[TensorScheme, TensorData] = {}
+    for keys, scheme, inputs in track(weights, "Compensating"):
         weight = load(graph, keys[0])
         pooled = [
-            reduce(np.add, parts) for parts in zip(*map(sums.__getitem__, feeds), strict=True)
+            reduce(np.add, parts) for parts in zip(*map(sums.__getitem__, inputs), strict=True)
         ]
         if not all(np.isfinite(hessian).all() for hessian in pooled):
             raise ArgumentError(
                 f"gptq cannot use the data: the inputs of {mention(graph, keys[0])} held NaN or "
                 "huge values. Check the data, or look at them with run(keep='all')"
             )
-        if data := compensate(weight, scheme, target, tiles_of(feeds[0], pooled, weight.shape[0])):
-            results |= {Choice(key, scheme): data for key in keys}
+        if data := compensate(weight, scheme, target, tiles_of(inputs[0], pooled, weight.shape[0])):
+            results |= {TensorScheme(key, scheme): data for key in keys}
     return results
 
 
 def _gather(
-    graph: Graph, samples: Sequence[Sample], signature: str | None, feeds: set[Feed]
-) -> dict[Feed, list[Array]]:
+    graph: Graph, samples: Sequence[Sample], signature: str | None, inputs: set[LayerInput]
+) -> dict[LayerInput, list[Array]]:
     number = entry_of(graph, signature).subgraph
-    whole, wanted = graph.subgraphs[number], tuple(sorted({feed.source for feed in feeds}))
+    whole, wanted = graph.subgraphs[number], tuple(sorted({input.source for input in inputs}))
     last = max(whole.producers.get(index, 0) for index in wanted)
     head = replace(whole, operators=whole.operators[: last + 1], outputs=wanted)
-    session, hessians = partial(Session, signature=signature), Hessians(number, feeds)
+    session, hessians = partial(Session, signature=signature), Hessians(number, inputs)
     models = [graph.with_subgraph(number, head)]
     return reduce_samples(session, models, samples, hessians, "Observing layers").finish()

@@ -30,8 +30,8 @@ class Window(NamedTuple):
     is_padded: bool
 
 
-class Feed(NamedTuple):
-    """An activation as a layer reads it. Layers with equal feeds share a Hessian."""
+class LayerInput(NamedTuple):
+    """An activation as a layer reads it. Layers with equal inputs share a Hessian."""
 
     source: int
     depth: int
@@ -60,16 +60,16 @@ class Feed(NamedTuple):
         return 4 * self.groups * (sum(n * n for n in self.sizes) + _ROWS_AT_ONCE * self.width)
 
 
-def feeds_of(site: Site) -> list[Feed]:
+def layer_inputs(site: Site) -> list[LayerInput]:
     """The inputs of the fully connected layers and convolutions whose weight this is."""
     tensors, shape = site.graph.subgraphs[site.key[0]].tensors, site.tensor.shape
-    feeds = []
+    inputs = []
     for op, operand in site.layers:
         source = tensors[op.inputs[0]]
         if operand.role != "weight" or source.dtype != FLOAT32 or source.is_constant:
             continue
         if op.type == "FULLY_CONNECTED" and len(shape) == 2:
-            feeds.append(Feed(op.inputs[0], shape[1]))
+            inputs.append(LayerInput(op.inputs[0], shape[1]))
         elif op.type == "CONV_2D" and len(shape) == len(source.shape) == 4:
             window = Window(
                 shape[1:3],
@@ -77,68 +77,73 @@ def feeds_of(site: Site) -> list[Feed]:
                 tuple(op.option(f"dilation_{axis}_factor", 1) for axis in "hw"),
                 op.option("padding", "SAME") == "SAME",
             )
-            feeds.append(Feed(op.inputs[0], shape[3], max(source.shape[3] // shape[3], 1), window))
+            inputs.append(
+                LayerInput(op.inputs[0], shape[3], max(source.shape[3] // shape[3], 1), window)
+            )
     return [
-        feed for feed in feeds if (feed.width, feed.groups) == (feeds[0].width, feeds[0].groups)
+        input
+        for input in inputs
+        if (input.width, input.groups) == (inputs[0].width, inputs[0].groups)
     ]
 
 
 class Hessians:
-    """Sums `outer(x, x)` over the rows `x` of each feed, for each group and run of columns."""
+    """Sums `outer(x, x)` over the rows `x` of each input, for each group and run of columns."""
 
-    def __init__(self, subgraph: int, feeds: Collection[Feed]) -> None:
+    def __init__(self, subgraph: int, inputs: Collection[LayerInput]) -> None:
         self._subgraph = subgraph
-        self._waiting: dict[Feed, list[Array]] = {feed: [] for feed in feeds}
+        self._waiting: dict[LayerInput, list[Array]] = {input: [] for input in inputs}
         self._sums = {
-            feed: [np.zeros((feed.groups, n, n), np.float32) for n in feed.sizes] for feed in feeds
+            input: [np.zeros((input.groups, n, n), np.float32) for n in input.sizes]
+            for input in inputs
         }
 
     def add(self, tensors: Mapping[Key, TensorData]) -> None:
-        for feed, waiting in self._waiting.items():
-            for rows in _rows(tensors[self._subgraph, feed.source].real(dtype=np.float32), feed):
+        for input, waiting in self._waiting.items():
+            for rows in _rows(tensors[self._subgraph, input.source].real(dtype=np.float32), input):
                 waiting.append(rows)
                 if sum(each.shape[1] for each in waiting) >= _ROWS_AT_ONCE:
-                    self._flush(feed)
+                    self._flush(input)
 
     def empty(self) -> Self:
         return type(self)(self._subgraph, self._sums)
 
     def merge(self, later: Self) -> None:
-        for feed, parts in later.finish().items():
-            self._sums[feed] = list(map(np.add, self._sums[feed], parts))
+        for input, parts in later.finish().items():
+            self._sums[input] = list(map(np.add, self._sums[input], parts))
 
-    def finish(self) -> dict[Feed, list[Array]]:
-        for feed in filter(self._waiting.get, self._sums):
-            self._flush(feed)
+    def finish(self) -> dict[LayerInput, list[Array]]:
+        for input in filter(self._waiting.get, self._sums):
+            self._flush(input)
         return self._sums
 
-    def _flush(self, feed: Feed) -> None:
-        rows = np.concatenate(self._waiting[feed], axis=1)
-        self._waiting[feed].clear()
-        for span, sums in zip(feed.spans, self._sums[feed], strict=True):
+    def _flush(self, input: LayerInput) -> None:
+        rows = np.concatenate(self._waiting[input], axis=1)
+        self._waiting[input].clear()
+        for span, sums in zip(input.spans, self._sums[input], strict=True):
             for part, total in zip(rows[:, :, span], sums, strict=True):
                 with np.errstate(over="ignore", invalid="ignore"):
                     total += part.T @ part
 
 
-def tiles_of(feed: Feed, sums: list[Array], outputs: int) -> Iterator[HessianTile]:
-    share = outputs // feed.groups
-    for span, hessians in zip(feed.spans, sums, strict=True):
+def tiles_of(input: LayerInput, sums: list[Array], outputs: int) -> Iterator[HessianTile]:
+    share = outputs // input.groups
+    for span, hessians in zip(input.spans, sums, strict=True):
         for group, hessian in enumerate(hessians):
             yield HessianTile(slice(group * share, (group + 1) * share), span, hessian)
 
 
-def _rows(activation: Array, feed: Feed) -> Iterator[Array]:
+def _rows(activation: Array, input: LayerInput) -> Iterator[Array]:
     """Arrays of shape (groups, rows, width), with columns in the weight's own order."""
-    if feed.window is None:
-        yield activation.reshape(1, -1, feed.depth)
+    if input.window is None:
+        yield activation.reshape(1, -1, input.depth)
         return
-    for patches in _patches(activation, feed.window):
+    for patches in _patches(activation, input.window):
         step = max(1, _PATCH_VALUES // patches[0].size)
         for top in range(0, len(patches), step):
             strip = patches[top : top + step]
-            grouped = strip.reshape(-1, feed.groups, feed.depth, *feed.window.size)
-            yield grouped.transpose(1, 0, 3, 4, 2).reshape(feed.groups, -1, feed.width)
+            grouped = strip.reshape(-1, input.groups, input.depth, *input.window.size)
+            yield grouped.transpose(1, 0, 3, 4, 2).reshape(input.groups, -1, input.width)
 
 
 def _patches(images: Array, window: Window) -> Array:

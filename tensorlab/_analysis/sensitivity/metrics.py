@@ -21,7 +21,7 @@ _OTHER_COLUMNS = {"subgraph", "id", "name", "kind", "scheme", "nbytes", "note", 
 _LEAST_PROBABILITY = 1e-12
 
 
-class Score(NamedTuple):
+class OutputScore(NamedTuple):
     sqnr: float
     value: float
     """The metric's own number, which for the metric `sqnr` is the same again."""
@@ -101,15 +101,17 @@ class Scorer:
         self._count += later._count
 
     @property
-    def score(self) -> Score:
+    def score(self) -> OutputScore:
         """Every output counts the same."""
         energies = self._energies
         ratios = [noise and (noise / signal if signal else math.inf) for signal, noise in energies]
         sqnr = sqnr_of(sum(ratios) / len(ratios))
-        return Score(sqnr, sqnr if self._metric.name == "sqnr" else self._total / self._count)
+        return OutputScore(sqnr, sqnr if self._metric.name == "sqnr" else self._total / self._count)
 
 
-def score_sessions(metric: Metric, sessions: Sequence[Session], samples: Iterable[Sample]) -> Score:
+def score_sessions(
+    metric: Metric, sessions: Sequence[Session], samples: Iterable[Sample]
+) -> OutputScore:
     """The score of the last session's outputs, with the first as the reference."""
 
     def run(sample: Sample) -> list[Outputs]:
@@ -118,7 +120,7 @@ def score_sessions(metric: Metric, sessions: Sequence[Session], samples: Iterabl
     return feed(run, samples, Scorer(metric)).score
 
 
-class Scale(NamedTuple):
+class LossScale(NamedTuple):
     """Between a metric's values and losses, which are 0 at best and add up over tensors."""
 
     perfect: float
@@ -139,7 +141,7 @@ class Scale(NamedTuple):
         return self.perfect + self.sign * loss
 
     @classmethod
-    def of(cls, perfect: float, values: Iterable[float]) -> "Scale":
+    def of(cls, perfect: float, values: Iterable[float]) -> "LossScale":
         """Worse is the way that quantizing moves the value on the whole."""
         if math.isinf(perfect):
             return cls(perfect, -math.copysign(1, perfect))

@@ -6,9 +6,9 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from tensorlab._analysis.gptq import Choice
+from tensorlab._analysis.gptq import TensorScheme
 from tensorlab._analysis.sensitivity import sensitivity, weight_choices
-from tensorlab._analysis.sensitivity.study import Study, positive
+from tensorlab._analysis.sensitivity.job import SensitivityJob, positive
 from tensorlab._compute.progress import track
 from tensorlab._core.dtypes import Format
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
@@ -18,7 +18,7 @@ from tensorlab._optimize.pipeline import Built
 from tensorlab._optimize.plan.candidates import Candidates, Verified
 from tensorlab._optimize.plan.options import Effects, rows_of, runnable
 from tensorlab._optimize.plan.sizes import format_for_target
-from tensorlab._passes.integer.targets import RULES_OF
+from tensorlab._targets import TARGETS
 
 FRONTIER_POINTS = 24
 _RUNS_TO_SHRINK = 5
@@ -41,68 +41,74 @@ def check_goal(max_bytes: object, min_sqnr: object) -> tuple[int | None, float |
 
 
 def make_plan(
-    study: Study, schemes: object, table: object, max_bytes: int | None, min_sqnr: float | None
+    job: SensitivityJob,
+    schemes: object,
+    table: object,
+    max_bytes: int | None,
+    min_sqnr: float | None,
 ) -> tuple[PlanRecord, Built]:
     """The plan, and the model that verified it. `table` holds effects measured earlier."""
-    _check_activations(study)
-    format = format_for_target(study.original, study.target)
+    _check_activations(job)
+    format = format_for_target(job.original, job.target)
     if table is None:
-        table = _measure(study, schemes, format, max_bytes)
+        table = _measure(job, schemes, format, max_bytes)
     elif schemes is not None:
         raise ArgumentError("the sensitivity table decides the schemes: filter its rows instead")
-    effects = Effects(study, rows_of(study, table))
-    candidates = _candidates(study, effects, format)
+    effects = Effects(job, rows_of(job, table))
+    candidates = _candidates(job, effects, format)
     marks = _landmarks(candidates)
     if max_bytes is not None:
-        chosen = _best_within(candidates, max_bytes, study.original.name)
+        chosen = _best_within(candidates, max_bytes, job.original.name)
     else:
         assert min_sqnr is not None
-        chosen = _smallest_above(candidates, min_sqnr, study.original.name)
+        chosen = _smallest_above(candidates, min_sqnr, job.original.name)
     picked = candidates.schemes(chosen.at)
     results = Results(
-        study.metric.name,
+        job.metric.name,
         chosen.kernels,
         candidates.predicted(chosen.at),
         chosen.measured,
-        tuple(effects.of(Choice(*pair)) for pair in picked.items()),
+        tuple(effects.of(TensorScheme(*pair)) for pair in picked.items()),
         _frontier(candidates, marks, chosen.at),
     )
-    graph = study.original
+    graph = job.original
     entries = tuple(
         PlanEntry(graph.tensor(key).name, *key, scheme) for key, scheme in picked.items()
     )
-    settings = study.target, study.activations, study.signature, max_bytes, min_sqnr
+    settings = job.target, job.activations, job.signature, max_bytes, min_sqnr
     return PlanRecord(entries, graph.name, *settings, results), chosen.built
 
 
-def _check_activations(study: Study) -> None:
-    known = RULES_OF[study.target].weights
-    if study.is_integer and study.activations not in known:
+def _check_activations(job: SensitivityJob) -> None:
+    known = TARGETS[job.target].weights
+    if job.is_integer and job.activations not in known:
         raise UnsupportedError(
-            f"target {study.target!r} has no {study.activations} activations: "
+            f"target {job.target!r} has no {job.activations} activations: "
             f"choose {' or '.join(known)}, or another target"
         )
-    if study.is_integer and entry_of(study.graph, study.signature).subgraph:
+    if job.is_integer and entry_of(job.graph, job.signature).subgraph:
         raise UnsupportedError("a full-integer plan is for the first subgraph: leave out signature")
 
 
-def _measure(study: Study, schemes: object, format: Format, max_bytes: int | None) -> pd.DataFrame:
+def _measure(
+    job: SensitivityJob, schemes: object, format: Format, max_bytes: int | None
+) -> pd.DataFrame:
     """A sweep can take minutes, so a hopeless budget is refused before it."""
-    usable = runnable(study, study.schemes(schemes), format)
+    usable = runnable(job, job.schemes(schemes), format)
     if max_bytes is not None:
-        unmeasured = ((choice, Point(0, 0.0, 0.0)) for choice in weight_choices(study, usable))
-        smallest = _candidates(study, Effects(study, unmeasured), format).size(0)
+        unmeasured = ((choice, Point(0, 0.0, 0.0)) for choice in weight_choices(job, usable))
+        smallest = _candidates(job, Effects(job, unmeasured), format).size(0)
         if smallest > max_bytes:
-            raise _too_small(study.original.name, max_bytes, smallest)
-    return sensitivity(study, usable)
+            raise _too_small(job.original.name, max_bytes, smallest)
+    return sensitivity(job, usable)
 
 
-def _candidates(study: Study, effects: Effects, format: Format) -> Candidates:
+def _candidates(job: SensitivityJob, effects: Effects, format: Format) -> Candidates:
     if not effects.weights:
-        raise UnsupportedError(f"no weight of {study.graph.name} was measured, so none to plan for")
+        raise UnsupportedError(f"no weight of {job.graph.name} was measured, so none to plan for")
     measured = dict.fromkeys(choice.scheme for choice in effects.weights)
-    groups = effects.groups(runnable(study, measured, format), format)
-    return Candidates(study, effects, groups, format)
+    groups = effects.groups(runnable(job, measured, format), format)
+    return Candidates(job, effects, groups, format)
 
 
 def _landmarks(candidates: Candidates) -> list[int]:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tensorlab._analysis.sensitivity.job import SensitivityJob
 from tensorlab._analysis.sensitivity.metrics import score_sessions, sqnr_of
-from tensorlab._analysis.sensitivity.study import Study
 from tensorlab._compute.progress import track
 from tensorlab._core.dtypes import Array, Format
 from tensorlab._core.errors import collecting_warnings
@@ -15,8 +15,8 @@ from tensorlab._core.schemes import Scheme
 from tensorlab._formats.plans import Point
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._optimize.pipeline import Built, run_pipeline
-from tensorlab._optimize.plan.knapsack import Front
-from tensorlab._optimize.plan.options import Effects, Group
+from tensorlab._optimize.plan.knapsack import ParetoFront
+from tensorlab._optimize.plan.options import Effects, TiedWeights
 from tensorlab._optimize.plan.sizes import budgeted_size, quickest
 from tensorlab._runtime.session import Session
 
@@ -31,13 +31,13 @@ class Verified(NamedTuple):
 class Candidates:
     """The knapsack's front. A candidate is a position on it, and the first is the smallest."""
 
-    def __init__(self, study: Study, effects: Effects, groups: list[Group], format: Format) -> None:
-        self._study, self._groups, self._format = study, groups, format
+    def __init__(
+        self, job: SensitivityJob, effects: Effects, groups: list[TiedWeights], format: Format
+    ) -> None:
+        self._job, self._groups, self._format = job, groups, format
         self._scale = effects.scale
-        self._judging, self._teaching = (
-            study.split(True) if effects.has_gptq else [study.samples] * 2
-        )
-        self._front = Front(
+        self._judging, self._teaching = job.split(True) if effects.has_gptq else [job.samples] * 2
+        self._front = ParetoFront(
             [[(o.cost, _ranked(o.loss, o.noise)) for o in g.options] for g in groups]
         )
         self.costs = self._front.costs
@@ -61,10 +61,10 @@ class Candidates:
     def size(self, at: int) -> int:
         """The saved file's size."""
         if at not in self.sizes:
-            study = self._study
+            job = self._job
             schemes = {key: quickest(scheme) for key, scheme in self.schemes(at).items()}
             with collecting_warnings():
-                graph, _ = self._build(schemes, ranges=study.ranges if study.is_integer else None)
+                graph, _ = self._build(schemes, ranges=job.ranges if job.is_integer else None)
             self.sizes[at] = budgeted_size(graph, self._format)
         return self.sizes[at]
 
@@ -75,27 +75,27 @@ class Candidates:
 
     def verify(self, at: int) -> Verified:
         """Build the model just as `quantize` would, and run it on data that gptq has not seen."""
-        study = self._study
+        job = self._job
         built = self._build(
             self.schemes(at),
             data=self._teaching,
-            signature=study.signature,
-            executor=study.executor,
+            signature=job.signature,
+            executor=job.executor,
         )
         self.sizes[at] = budgeted_size(built[0], self._format)
         as_saved = replace(built[0], format=self._format)
         with (
-            Session(study.graph, None, study.signature) as before,
-            Session(as_saved, None, study.signature) as after,
+            Session(job.graph, None, job.signature) as before,
+            Session(as_saved, None, job.signature) as after,
         ):
             samples = track(self._judging, "Verifying the plan")
-            score = score_sessions(study.metric, [before, after], samples)
+            score = score_sessions(job.metric, [before, after], samples)
             return Verified(at, built, Point(self.sizes[at], *score), after.kernels)
 
     def _build(self, schemes: dict[Key, Scheme], **more: Any) -> Built:
-        study = self._study
-        options = QuantizeOptions(None, study.activations, overrides=schemes, target=study.target)
-        return run_pipeline(study.original, replace(options, **more))
+        job = self._job
+        options = QuantizeOptions(None, job.activations, overrides=schemes, target=job.target)
+        return run_pipeline(job.original, replace(options, **more))
 
 
 def _ranked(loss: float, noise: float) -> float:

@@ -10,7 +10,7 @@ MAX_POINTS = 8192
 _MAX_HISTORY = 1 << 24
 
 
-class Front:
+class ParetoFront:
     """The ways to take one option from each group that no other beats in both cost and loss.
 
     Points are sorted from the cheapest, and their losses fall. The front is exact until it

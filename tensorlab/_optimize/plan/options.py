@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tensorlab._analysis.gptq import Choice
+from tensorlab._analysis.gptq import TensorScheme
 from tensorlab._analysis.sensitivity import perfect_value
-from tensorlab._analysis.sensitivity.metrics import Scale, noise_of
-from tensorlab._analysis.sensitivity.study import Study
+from tensorlab._analysis.sensitivity.job import SensitivityJob
+from tensorlab._analysis.sensitivity.metrics import LossScale, noise_of
 from tensorlab._analysis.tables import printable
 from tensorlab._compute.progress import track
 from tensorlab._core.dtypes import DTYPES, FLOAT32, Format
@@ -30,90 +30,91 @@ from tensorlab._ops.operators import rule_of
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._optimize.pipeline import run_pipeline
 from tensorlab._optimize.plan.sizes import bytes_in_file, quickest
-from tensorlab._passes.integer.targets import RULES_OF
 from tensorlab._passes.layers import Site
 from tensorlab._passes.weights import quantizable
+from tensorlab._targets import TARGETS
 from tensorlab._targets.encodings import can_be_decoded
 
 FLOAT = Scheme("float32")
 _RANKS = 1024
 
 
-class Option(NamedTuple):
+class SchemeOption(NamedTuple):
     scheme: Scheme
     cost: int
     loss: float
     noise: float
 
 
-class Group(NamedTuple):
+class TiedWeights(NamedTuple):
     """Tensors on one buffer, which take one scheme: giving them two would store it twice."""
 
     keys: list[Key]
-    options: list[Option]
+    options: list[SchemeOption]
 
 
-def runnable(study: Study, schemes: Iterable[Scheme], format: Format) -> list[Scheme]:
+def runnable(job: SensitivityJob, schemes: Iterable[Scheme], format: Format) -> list[Scheme]:
     """The schemes that the target can run from a file. The user is told of the others."""
-    verdicts = {scheme: _obstacle(study, scheme, format) for scheme in schemes}
+    verdicts = {scheme: _obstacle(job, scheme, format) for scheme in schemes}
     refusals = "; ".join(obstacle for obstacle in verdicts.values() if obstacle)
     if all(verdicts.values()):
-        usual = ", ".join(map(str, study.schemes(None)))
+        usual = ", ".join(map(str, job.schemes(None)))
         raise UnsupportedError(f"no scheme is left to plan with: {refusals}. Try {usual}")
     if refusals:
         warn(f"the plan leaves some schemes out: {refusals}")
     return [scheme for scheme, obstacle in verdicts.items() if not obstacle]
 
 
-def _obstacle(study: Study, scheme: Scheme, format: Format) -> str | None:
+def _obstacle(job: SensitivityJob, scheme: Scheme, format: Format) -> str | None:
     if scheme == FLOAT:
         return None
-    if study.is_integer:
+    if job.is_integer:
         try:
-            RULES_OF[study.target].layer(DTYPES[_activations_with(study, scheme)], scheme)
+            TARGETS[job.target].weight_scheme(DTYPES[_activations_with(job, scheme)], scheme)
         except UnsupportedError as error:
             return str(error)
         return None
     dtype = stored_type(scheme)
-    runs = study.target == "one" if family_of(scheme) == "ggml" else can_be_decoded(dtype)
+    block_types = TARGETS[job.target].block_types or ()
+    runs = dtype.name in block_types if family_of(scheme) == "ggml" else can_be_decoded(dtype)
     if not runs or dtype.code(format) is None:
-        return f"target {study.target!r} cannot run {scheme} from a {format} file"
+        return f"target {job.target!r} cannot run {scheme} from a {format} file"
     return None
 
 
-def _activations_with(study: Study, scheme: Scheme) -> str:
+def _activations_with(job: SensitivityJob, scheme: Scheme) -> str:
     """In ONE a layer's activations have the type of its weights, so choosing one chooses both."""
-    rules, default = RULES_OF[study.target], str(study.activations)
-    follows = scheme.dtype in rules.weights and not rules.takes(DTYPES[default], scheme.dtype)
+    target, default = TARGETS[job.target], str(job.activations)
+    follows = scheme.dtype in target.weights and not target.takes(DTYPES[default], scheme.dtype)
     return scheme.dtype if follows else default
 
 
 class Effects:
     """What each tensor does alone, and the options that follow from it."""
 
-    def __init__(self, study: Study, rows: Iterable[tuple[Choice, Point]]) -> None:
-        self._study = study
-        self.weights: dict[Choice, Point] = {}
+    def __init__(self, job: SensitivityJob, rows: Iterable[tuple[TensorScheme, Point]]) -> None:
+        self._job = job
+        self.weights: dict[TensorScheme, Point] = {}
         self._activations: dict[Key, Point] = {}
-        self._uniform = cache(partial(_uniformly, study))
+        self._uniform = cache(partial(_uniformly, job))
         for choice, point in rows:
-            if study.graph.tensor(choice.key).is_constant:
+            if job.graph.tensor(choice.key).is_constant:
                 self.weights[choice] = point
-            elif study.is_integer and self._uniform(None).tensor(choice.key).dtype != FLOAT32:
+            elif job.is_integer and self._uniform(None).tensor(choice.key).dtype != FLOAT32:
                 self._activations[choice.key] = point
         self.has_gptq = any(is_compensated(choice.scheme) for choice in self.weights)
-        perfect = perfect_value(study, self.has_gptq)
-        self.scale = Scale.of(perfect, (point.value for point in self.weights.values()))
+        perfect = perfect_value(job, self.has_gptq)
+        self.scale = LossScale.of(perfect, (point.value for point in self.weights.values()))
 
-    def of(self, choice: Choice) -> Point:
+    def of(self, choice: TensorScheme) -> Point:
         """What one tensor costs and does; NaN for one that was not measured."""
-        nbytes = self._study.graph.tensor(choice.key).nbytes
+        nbytes = self._job.graph.tensor(choice.key).nbytes
         if choice.scheme == FLOAT:
             return Point(nbytes, math.inf, self.scale.perfect)
         return self.weights.get(choice, Point(0, math.nan, math.nan))
 
-    def groups(self, schemes: list[Scheme], format: Format) -> list[Group]:
-        graph = self._study.graph
+    def groups(self, schemes: list[Scheme], format: Format) -> list[TiedWeights]:
+        graph = self._job.graph
         measured: dict[Key, list[Scheme]] = {}
         for key, scheme in sorted(
             self.weights, key=lambda choice: (choice.key, str(choice.scheme))
@@ -126,9 +127,9 @@ class Effects:
         wanted = [keys for keys in twins.values() if any(key in measured for key in keys)]
         return [self._group(keys, measured, format) for keys in track(wanted, "Sizing options")]
 
-    def floor(self, groups: list[Group]) -> tuple[float, float]:
+    def floor(self, groups: list[TiedWeights]) -> tuple[float, float]:
         """The loss and noise of the activations that no choice of weights changes."""
-        graph = self._study.graph
+        graph = self._job.graph
         chosen = {out for group in groups for key in group.keys for out in Site(graph, key).outputs}
 
         def is_rounded_anew(key: Key) -> bool:
@@ -141,36 +142,36 @@ class Effects:
 
     def _is_obeyed(self, key: Key, scheme: Scheme) -> bool:
         """A layer with no integer kernel for a scheme gets another, or stays float."""
-        if not self._study.is_integer or scheme == FLOAT:
+        if not self._job.is_integer or scheme == FLOAT:
             return True
         return self._uniform(quickest(scheme)).tensor(key).dtype == stored_type(scheme)
 
     def _group(
         self, keys: list[Key], measured: Mapping[Key, list[Scheme]], format: Format
-    ) -> Group:
-        study, seen = self._study, [key for key in keys if key in measured]
+    ) -> TiedWeights:
+        job, seen = self._job, [key for key in keys if key in measured]
         shared = [s for s in measured[seen[0]] if all(s in measured[key] for key in seen)]
-        if FLOAT not in shared and not (study.is_integer and shared):
+        if FLOAT not in shared and not (job.is_integer and shared):
             shared.append(FLOAT)
         options, structures = [], sorted(set(map(quickest, shared)), key=str)
         for scheme in shared:
-            points = [self.of(Choice(key, scheme)) for key in seen]
-            if study.is_integer:
+            points = [self.of(TensorScheme(key, scheme)) for key in seen]
+            if job.is_integer:
                 points += self._outputs_rounded(seen, scheme)
             # Ties in size go by the scheme, so that the smallest plan is known before measuring.
             rank = structures.index(quickest(scheme))
-            cost = bytes_in_file(study, keys, scheme, format) * _RANKS + rank
-            options.append(Option(scheme, cost, *self._total(points)))
-        return Group(keys, options)
+            cost = bytes_in_file(job, keys, scheme, format) * _RANKS + rank
+            options.append(SchemeOption(scheme, cost, *self._total(points)))
+        return TiedWeights(keys, options)
 
     def _outputs_rounded(self, keys: list[Key], scheme: Scheme) -> list[Point]:
         """The effects of these layers' outputs, at the width that goes with the scheme."""
         if scheme == FLOAT:
             return []
-        study = self._study
-        bits = DTYPES[_activations_with(study, scheme)].bits - DTYPES[str(study.activations)].bits
+        job = self._job
+        bits = DTYPES[_activations_with(job, scheme)].bits - DTYPES[str(job.activations)].bits
         share = 4.0**-bits  # each bit halves the step
-        outputs = (out for key in keys for out in Site(study.graph, key).outputs)
+        outputs = (out for key in keys for out in Site(job.graph, key).outputs)
         return [
             point._replace(
                 sqnr=point.sqnr - 10 * math.log10(share),
@@ -185,31 +186,31 @@ class Effects:
         return sum(loss for loss, _ in pairs), sum(noise for _, noise in pairs)
 
 
-def _uniformly(study: Study, scheme: Scheme | None) -> Graph:
+def _uniformly(job: SensitivityJob, scheme: Scheme | None) -> Graph:
     """The full-integer model with one scheme for all weights, by default the target's."""
-    activations = study.activations if scheme is None else _activations_with(study, scheme)
-    options = QuantizeOptions(scheme, activations, ranges=study.ranges, target=study.target)
+    activations = job.activations if scheme is None else _activations_with(job, scheme)
+    options = QuantizeOptions(scheme, activations, ranges=job.ranges, target=job.target)
     with collecting_warnings():
-        return run_pipeline(study.graph, options)[0]
+        return run_pipeline(job.graph, options)[0]
 
 
-def rows_of(study: Study, frame: object) -> Iterable[tuple[Choice, Point]]:
+def rows_of(job: SensitivityJob, frame: object) -> Iterable[tuple[TensorScheme, Point]]:
     """A sensitivity table, checked against the model."""
     if not isinstance(frame, pd.DataFrame):
         raise ArgumentTypeError(
             f"sensitivity is the table from sensitivity(), not {type(frame).__name__}"
         )
-    columns = ["subgraph", "id", "name", "scheme", "nbytes", "sqnr", study.metric.name]
+    columns = ["subgraph", "id", "name", "scheme", "nbytes", "sqnr", job.metric.name]
     if missing := [column for column in columns if column not in frame]:
         raise ArgumentError(
             f"the sensitivity table has no column {missing[0]!r}: "
             "pass the metric that it was measured with"
         )
     for number, index, name, scheme, nbytes, sqnr, value in frame[columns].to_numpy(object):
-        key = resolve(study.graph, (number, index))
-        if printable(study.graph.tensor(key).name) != name:
+        key = resolve(job.graph, (number, index))
+        if printable(job.graph.tensor(key).name) != name:
             raise ArgumentError(
-                f"the sensitivity table calls {mention(study.graph, key)} {name!r}, so it was "
+                f"the sensitivity table calls {mention(job.graph, key)} {name!r}, so it was "
                 "made for another model: measure this one"
             )
-        yield Choice(key, Scheme.parse(scheme)), Point(int(nbytes), float(sqnr), float(value))
+        yield TensorScheme(key, Scheme.parse(scheme)), Point(int(nbytes), float(sqnr), float(value))

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from tensorlab._analysis.sensitivity.study import Study
+from tensorlab._analysis.sensitivity.job import SensitivityJob
 from tensorlab._analysis.sensitivity.sweep import stored_bytes
-from tensorlab._core.dtypes import TARGET_OF, Format, Target
+from tensorlab._core.dtypes import Format, TargetName
 from tensorlab._core.errors import UnsupportedError, collecting_warnings
 from tensorlab._core.graph import ABSENT, Graph, Key, Subgraph
 from tensorlab._core.schemes import Scheme, family_of
@@ -14,6 +14,7 @@ from tensorlab._numerics.tensor import quantize
 from tensorlab._passes.layers import Site
 from tensorlab._passes.saving import fit_for
 from tensorlab._passes.weights import quantize_weights
+from tensorlab._targets import TARGETS
 
 
 def file_size(graph: Graph, format: Format) -> int:
@@ -21,9 +22,9 @@ def file_size(graph: Graph, format: Format) -> int:
         return saved_size(fit_for(graph, format), format)
 
 
-def format_for_target(graph: Graph, target: Target) -> Format:
+def format_for_target(graph: Graph, target: TargetName) -> Format:
     """The target's format, or the model's own if the other cannot hold its operators."""
-    format = next(format for format, owner in TARGET_OF.items() if owner == target)
+    format = TARGETS[target].format
     try:
         if format != graph.format:
             file_size(graph, format)
@@ -46,19 +47,19 @@ def quickest(scheme: Scheme) -> Scheme:
     return replace(scheme, method="minmax") if family_of(scheme) == "integer" else scheme
 
 
-def bytes_in_file(study: Study, keys: list[Key], scheme: Scheme, format: Format) -> int:
+def bytes_in_file(job: SensitivityJob, keys: list[Key], scheme: Scheme, format: Format) -> int:
     """The size of a file with only these weights and their layers. It differs between two
     schemes by what the whole model's would, give or take padding and shared operator codes."""
-    if study.is_integer:  # its layers read the codes themselves, so nothing else is added
-        weight, axis = load(study.graph, keys[0]), Site(study.graph, keys[0]).channel_axis
+    if job.is_integer:  # its layers read the codes themselves, so nothing else is added
+        weight, axis = load(job.graph, keys[0]), Site(job.graph, keys[0]).channel_axis
         with collecting_warnings():
-            return stored_bytes(quantize(weight, quickest(scheme), study.target, axis=axis))
-    parts = [_surroundings(study.graph.subgraphs[number], index) for number, index in keys]
-    graph = Graph(study.graph.format, tuple(parts))
+            return stored_bytes(quantize(weight, quickest(scheme), job.target, axis=axis))
+    parts = [_surroundings(job.graph.subgraphs[number], index) for number, index in keys]
+    graph = Graph(job.graph.format, tuple(parts))
     schemes = {(number, 0): quickest(scheme) for number in range(len(parts))}
-    dynamic = study.activations == "dynamic"
+    dynamic = job.activations == "dynamic"
     with collecting_warnings():
-        graph, _ = quantize_weights(graph, schemes, target=study.target, dynamic=dynamic)
+        graph, _ = quantize_weights(graph, schemes, target=job.target, dynamic=dynamic)
     return file_size(graph, format)
 
 

@@ -14,7 +14,7 @@ from tensorlab._analysis.compare.cutting import CutModel, Values
 from tensorlab._analysis.compare.dumps import Dump, comparable
 from tensorlab._analysis.compare.masks import without_mask
 from tensorlab._analysis.compare.matching import Pair
-from tensorlab._analysis.compare.metrics import Tally, distance, measure
+from tensorlab._analysis.compare.metrics import PairErrors, distance, measure
 from tensorlab._core.data import TensorData
 from tensorlab._core.errors import TensorlabError
 from tensorlab._core.graph import Graph, Key
@@ -56,39 +56,41 @@ class PairedRun(NamedTuple):
 class ErrorReducer:
     def __init__(self, job: Comparison) -> None:
         self._job = job
-        self.tallies: list[Tally] = []
+        self.measured: list[PairErrors] = []
         self.remarks: dict[str, None] = {}
 
     def add(self, run: PairedRun) -> None:
-        tallies = [
-            Tally(note=both) if isinstance(both, str) else self._tally(pair, *both, run.crossed)
+        measured = [
+            PairErrors(note=both)
+            if isinstance(both, str)
+            else self._measure(pair, *both, run.crossed)
             for pair, both in zip(self._job.pairs, run.both, strict=True)
         ]
-        self._take(tallies, run.remarks)
+        self._take(measured, run.remarks)
 
     def empty(self) -> Self:
         return type(self)(self._job)
 
     def merge(self, later: Self) -> None:
-        self._take(later.tallies, later.remarks)
+        self._take(later.measured, later.remarks)
 
-    def _take(self, tallies: list[Tally], remarks: dict[str, None]) -> None:
-        self.tallies = list(map(add, self.tallies, tallies)) if self.tallies else tallies
+    def _take(self, measured: list[PairErrors], remarks: dict[str, None]) -> None:
+        self.measured = list(map(add, self.measured, measured)) if self.measured else measured
         self.remarks |= remarks
 
-    def _tally(self, pair: Pair, a: TensorData, b: TensorData, crossed: Values) -> Tally:
+    def _measure(self, pair: Pair, a: TensorData, b: TensorData, crossed: Values) -> PairErrors:
         key = pair.b if self._job.lead else pair.a
         between = [found] if (found := crossed.get(key)) and found.shape == a.shape else []
         if key in self._job.softmax_inputs:
             a, b, *between = without_mask(a, b, *between)
-        tally = measure(a, b, is_output=key in self._job.outputs)
+        errors = measure(a, b, is_output=key in self._job.outputs)
         if (a.quantization is None) != (b.quantization is None):
-            tally = replace(tally, rounding=tally.rounding + _ROUNDED_WEIGHTS * tally.peak)
-        if tally.whole is None or not between:
-            return tally
+            errors = replace(errors, rounding=errors.rounding + _ROUNDED_WEIGHTS * errors.peak)
+        if errors.whole is None or not between:
+            return errors
         near_a, near_b = distance(between[0], a), distance(b, between[0])
         added, inherited = (near_a, near_b) if self._job.lead else (near_b, near_a)
-        return replace(tally, added=added, inherited=inherited)
+        return replace(errors, added=added, inherited=inherited)
 
 
 class PairRunner(ExitStack):

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from tensorlab._analysis.compare.activations import Comparison, Side
 from tensorlab._analysis.compare.dumps import Dump, Listing, match_in_order, match_listings
 from tensorlab._analysis.compare.masks import softmax_inputs
 from tensorlab._analysis.compare.matching import Matching, Pair, match_graphs
-from tensorlab._analysis.compare.running import Comparison, Side
 from tensorlab._core.errors import ArgumentError
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import mention
@@ -16,7 +16,7 @@ from tensorlab._ops.inference import role_of
 
 
 @dataclass(frozen=True)
-class Participant:
+class ComparedSide:
     """One side of a comparison, and where a run enters it."""
 
     side: Side
@@ -63,25 +63,25 @@ class Participant:
 
 
 @dataclass(frozen=True)
-class Lineup:
-    a: Participant
-    b: Participant
+class Alignment:
+    a: ComparedSide
+    b: ComparedSide
     matching: Matching
 
     @classmethod
-    def of(cls, a: Side, b: Side, signature: str | None) -> "Lineup":
+    def of(cls, a: Side, b: Side, signature: str | None) -> "Alignment":
         if not (isinstance(a, Graph) and isinstance(b, Graph)):
-            one, other = Participant(a, signature), Participant(b, signature)
+            one, other = ComparedSide(a, signature), ComparedSide(b, signature)
             return cls(one, other, Matching(_match_dump(one, other), {}, ({}, {})))
         matching = match_graphs(a, b)
         # Conversion may have dropped the signatures of either side.
         own = signature if a.signatures or not b.signatures else None
         return cls(
-            Participant(a, own), Participant(b, signature if b.signatures else None), matching
+            ComparedSide(a, own), ComparedSide(b, signature if b.signatures else None), matching
         )
 
     @property
-    def lead(self) -> Participant:
+    def lead(self) -> ComparedSide:
         """The side whose graph says what each tensor is."""
         return (
             self.b if isinstance(self.a.side, Dump) and isinstance(self.b.side, Graph) else self.a
@@ -125,7 +125,7 @@ class Lineup:
         return [one.inputs.index(self.matching.inputs[key]) for key in other.inputs]
 
 
-def _match_dump(a: Participant, b: Participant) -> list[Pair]:
+def _match_dump(a: ComparedSide, b: ComparedSide) -> list[Pair]:
     """By name; and the rest in order, if the runs have the same sizes and no name contradicts."""
     named = match_listings(*(view.listing([*view.steps, *view.constants]) for view in (a, b)))
     whole = match_in_order(a.listing(a.steps), b.listing(b.steps))

@@ -5,8 +5,8 @@ from itertools import islice
 
 import numpy as np
 
+from tensorlab._analysis.compare.alignment import Alignment
 from tensorlab._analysis.compare.dumps import Dump, comparable
-from tensorlab._analysis.compare.lineup import Lineup
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import ArgumentError
@@ -16,28 +16,28 @@ from tensorlab._runtime.ports import Port
 from tensorlab._runtime.samples import Sample, samples
 
 
-def sample_stream(lineup: Lineup, data: object) -> Iterator[Sample] | None:
+def sample_stream(aligned: Alignment, data: object) -> Iterator[Sample] | None:
     """None if only stored values can be compared. Two dumps make one sample without inputs."""
-    graph, signature = lineup.lead.side, lineup.lead.signature
+    graph, signature = aligned.lead.side, aligned.lead.signature
     if not isinstance(graph, Graph):
         if data is not None:
             raise ArgumentError("both sides are dumps, so nothing runs on `data`: leave it out")
         return iter([[]])
-    if not lineup.has_dump:
+    if not aligned.has_dump:
         return None if data is None else samples(graph, data, signature)
     if data is None:
-        return samples(graph, [_dumped_inputs(lineup)], signature) if lineup.computed else None
+        return samples(graph, [_dumped_inputs(aligned)], signature) if aligned.computed else None
     first = list(islice(samples(graph, data, signature), 2))
     if len(first) > 1:
         raise ArgumentError("a dump is one run, so `data` must be the one sample that made it")
     return iter(first)
 
 
-def _dumped_inputs(lineup: Lineup) -> Sample:
-    entry, leads_a = lineup.lead.entry, lineup.lead is lineup.a
-    dump = (lineup.b if leads_a else lineup.a).side
+def _dumped_inputs(aligned: Alignment) -> Sample:
+    entry, leads_a = aligned.lead.entry, aligned.lead is aligned.a
+    dump = (aligned.b if leads_a else aligned.a).side
     assert entry and isinstance(dump, Dump)
-    twins = {lineup.lead_key(p): dump.tensors[p.b if leads_a else p.a] for p in lineup.computed}
+    twins = {aligned.lead_key(p): dump.tensors[p.b if leads_a else p.a] for p in aligned.computed}
     sample = []
     for key in entry.inputs:
         found = _as_input(entry.graph, key, twins[key]) if key in twins else "it is not there"

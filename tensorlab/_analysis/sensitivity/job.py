@@ -8,9 +8,9 @@ from numbers import Integral
 
 import pandas as pd
 
-from tensorlab._analysis.calibration import DEFAULT_METHOD, calibrate
+from tensorlab._analysis.calibration import calibrate
 from tensorlab._analysis.sensitivity.metrics import Metric, metric_for
-from tensorlab._core.dtypes import FLOAT32, Target
+from tensorlab._core.dtypes import FLOAT32, TargetName
 from tensorlab._core.errors import (
     ArgumentError,
     ArgumentTypeError,
@@ -19,29 +19,19 @@ from tensorlab._core.errors import (
     warn,
 )
 from tensorlab._core.graph import Graph, Key
-from tensorlab._core.schemes import Scheme, choose_target
+from tensorlab._core.schemes import Scheme
 from tensorlab._formats.plans import ACTIVATIONS
 from tensorlab._ops.entry import entry_of
-from tensorlab._passes.integer.targets import RULES_OF
 from tensorlab._passes.weights import quantizable, quantize_weights
 from tensorlab._runtime.samples import Sample, samples
+from tensorlab._targets import TARGETS, choose_target
 
-_WEIGHT_SCHEMES: dict[Target, tuple[str, ...]] = {
-    "litert": ("int4", "int4/block32", "int8", "float16"),
-    "one": ("int4", "int8", "int16"),
-}
-_INTEGER_SCHEMES: dict[tuple[Target, str | None], tuple[str, ...]] = {
-    ("litert", "int8"): ("int4", "int8"),
-    ("litert", "int16"): ("int4", "int8"),
-    ("one", "uint8"): ("uint8", "int16"),
-    ("one", "int16"): ("uint8", "int16"),
-}
 _HELD_OUT = 4
 """With gptq, one sample in this many measures, and the others teach."""
 
 
 @dataclass(frozen=True)
-class Study:
+class SensitivityJob:
     original: Graph
     graph: Graph
     """The model with float32 weights, under the same keys."""
@@ -49,7 +39,7 @@ class Study:
     """Those that a run of the data reaches."""
     samples: list[Sample]
     metric: Metric
-    target: Target
+    target: TargetName
     activations: str | None
     signature: str | None
     trial_samples: int | None
@@ -61,19 +51,16 @@ class Study:
 
     @cached_property
     def ranges(self) -> pd.DataFrame:
+        method, signature = TARGETS[self.target].calibration, self.signature
         return calibrate(
-            self.graph,
-            self.samples,
-            DEFAULT_METHOD[self.target],
-            signature=self.signature,
-            executor=self.executor,
+            self.graph, self.samples, method, signature=signature, executor=self.executor
         )
 
     def schemes(self, asked: object) -> list[Scheme]:
         """The schemes that the user listed, or else the target's usual ones."""
         if asked is None:
-            usual = _WEIGHT_SCHEMES[self.target]
-            asked = _INTEGER_SCHEMES.get((self.target, self.activations), usual)
+            usual = TARGETS[self.target].usual_schemes
+            asked = usual.get(self.activations, usual[None])
         listed = [asked] if isinstance(asked, str | Scheme) else asked
         if not isinstance(listed, Iterable):
             raise ArgumentTypeError(f"schemes is a list such as ['int4', 'int8'], not {asked!r}")
@@ -99,7 +86,7 @@ class Study:
         return [self.samples[at] for at in sorted(chosen)], rest
 
 
-def study_of(
+def prepare_job(
     graph: Graph,
     data: object,
     *,
@@ -109,10 +96,10 @@ def study_of(
     signature: str | None = None,
     trial_samples: object = None,
     executor: Executor | None = None,
-) -> Study:
-    rules = RULES_OF[choose_target(target, graph.target)]
+) -> SensitivityJob:
+    chosen = TARGETS[choose_target(target, graph.target)]
     if isinstance(activations, bool):
-        activations = next(iter(rules.weights)) if activations else None
+        activations = next(iter(chosen.weights)) if activations else None
     kind = None if activations is None else check_choice("activations", activations, ACTIVATIONS)
     entry = entry_of(graph, signature)
     others = {each.subgraph for each in graph.signatures} - {entry.subgraph}
@@ -127,13 +114,13 @@ def study_of(
             f"{len(weights) - len(reached)} weights of {graph.name} belong to other signatures "
             "and are not measured: pick one with signature="
         )
-    return Study(
+    return SensitivityJob(
         graph,
-        _with_float_weights(graph, reached, rules.target),
+        _with_float_weights(graph, reached, chosen.name),
         reached,
         list(samples(graph, data, signature)),
         metric_for(graph, entry.outputs, metric),
-        rules.target,
+        chosen.name,
         kind,
         signature,
         None if trial_samples is None else positive("trial_samples", trial_samples),
@@ -152,7 +139,7 @@ def positive(argument: str, value: object) -> int:
     return int(value)
 
 
-def _with_float_weights(graph: Graph, weights: list[Key], target: Target) -> Graph:
+def _with_float_weights(graph: Graph, weights: list[Key], target: TargetName) -> Graph:
     stored = [key for key in weights if graph.tensor(key).dtype != FLOAT32]
     if not stored:
         return graph
