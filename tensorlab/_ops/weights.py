@@ -21,17 +21,21 @@ class StoredWeight(NamedTuple):
     def encoding(self) -> str:
         return encoding_of(self.dtype, self.quantization)
 
+    @property
+    def usual_axis(self) -> int | None:
+        """The axis along which the operator applies per-channel scales."""
+        axis, rank = rule_of(self.op).operand(self.position).channel_axis, len(self.shape)
+        return axis % rank if axis is not None and -rank <= axis < rank else None
+
     def is_among(self, encodings: Collection[str]) -> bool:
         """Whether it has one of these encodings, with its scales where the operator wants them."""
-        q, axis = self.quantization, rule_of(self.op).operand(self.position).channel_axis
+        q, usual = self.quantization, self.usual_axis
         if q is None or self.dtype.kind == "ggml" or self.op.type == "DEQUANTIZE":
             return self.encoding in encodings
         if q.block_shape is not None:  # kernels take a single row's scales for a tensor's
             size = q.block_shape[-1]
             fits = q.block_shape == (1, size) and self.shape[0] > 1 and self.shape[1] % size == 0
             return fits and self.encoding in encodings
-        rank = len(self.shape)
-        usual = axis % rank if axis is not None and -rank <= axis < rank else None
         if q.axis is None and usual is not None and self.shape[usual] == 1:
             return bool({self.encoding, self.encoding.replace("tensor", "channel")} & {*encodings})
         return q.axis in (None, usual) and self.encoding in encodings

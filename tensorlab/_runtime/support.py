@@ -1,4 +1,4 @@
-"""Which quantization LiteRT runs right. It refuses some of the rest, and some it gets wrong."""
+"""Whether LiteRT runs a model right, going by its description."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -10,8 +10,10 @@ from tensorlab._core.graph import Graph, Key, Operator, Subgraph
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats.constants import quantization_of
 from tensorlab._ops.operators import rule_of
+from tensorlab._ops.weights import StoredWeight, encoding_of
 from tensorlab._passes.decompositions import is_circle_only
-from tensorlab._targets.encodings import DEQUANTIZED, can_be_decoded, is_grouped
+from tensorlab._targets import LITERT, TARGETS
+from tensorlab._targets.encodings import can_be_decoded
 
 
 class Obstacle(NamedTuple):
@@ -23,31 +25,7 @@ class Obstacle(NamedTuple):
     reason: str
 
 
-_SYMMETRIC_8 = {"int8/tensor", "int8/channel"}
-_SYMMETRIC_4 = {"int4/tensor", "int4/channel"}
-_AFFINE = ("/tensor", "/channel", "/tensor/asym", "/channel/asym")
-_RECURRENT = """LSTM UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_LSTM RNN SVDF
-    UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN"""
-
-FLOAT_KERNELS: dict[str, set[str]] = {
-    "CONV_2D": _SYMMETRIC_8 | {"int4/channel"},
-    "DEPTHWISE_CONV_2D": {"int8/channel"},
-    "FULLY_CONNECTED": _SYMMETRIC_8 | _SYMMETRIC_4 | {"int4/block"},
-    "BATCH_MATMUL": {"int8/tensor"},
-    "EMBEDDING_LOOKUP": _SYMMETRIC_8 | _SYMMETRIC_4 | {"int4/block"},
-    "GATHER": {"float16"},
-    "DEQUANTIZE": {"int16/tensor", "float16", *(n + form for n in DEQUANTIZED for form in _AFFINE)},
-    **{name: {"int8/tensor"} for name in _RECURRENT.split()},
-}
-"""The encodings that an operator with a float result can read."""
-
-INTEGER_WEIGHTS: dict[str, set[str]] = {
-    "uint8": {"uint8/tensor", "uint8/tensor/asym"},
-    "int8": _SYMMETRIC_8 | _SYMMETRIC_4,
-    "int16": _SYMMETRIC_8 | _SYMMETRIC_4,
-}
-"""The encodings of a convolution's or a dense layer's weights, by the type of its activations."""
-
+_INT8_WEIGHTS = ("int8/tensor", "int8/channel")
 _SMALL_FLOATS = ("float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
 _COMPUTED = ("int4", "int8", "uint8", "int16", "int32", "int64", "float16")
 
@@ -121,16 +99,17 @@ def warn_of_obstacle(graph: Graph, path: object) -> None:
 
 
 def _obstacles(graph: Graph, number: int, op: Operator) -> Iterator[Obstacle]:
-    subgraph, kernel = graph.subgraphs[number], f"LiteRT's {op.label}"
+    subgraph, kernel = graph.subgraphs[number], f"{LITERT.title}'s {op.label}"
+    is_foreign = TARGETS[graph.target].format != LITERT.format
     for index in filter(subgraph.has, (*op.inputs, *op.outputs)):
         key, name = (number, index), subgraph.tensors[index].name
         if not (is_encoded(graph, key) or is_small_float(subgraph, op, index)):
             continue
-        encoding = _encoding(graph, key)
+        encoding = encoding_of(graph.tensor(key).dtype, grid_of(graph, key))
         if _can_read(graph, number, op, index, encoding):
-            if graph.target == "one" and (difference := _unlike_one(graph, number, op, index)):
+            if is_foreign and (difference := _unlike_one(graph, number, op, index)):
                 yield Obstacle("unlike ONE", f"{kernel} {difference} ({name!r})")
-        elif _is_int8_layer(subgraph, op) and encoding.removesuffix("/asym") in _SYMMETRIC_8:
+        elif _is_int8_layer(subgraph, op) and encoding.removesuffix("/asym") in _INT8_WEIGHTS:
             fault = "zero points" if encoding.endswith("/asym") else "channel axis"
             yield Obstacle("off the specification", f"{kernel} may ignore the {fault} of {name!r}")
         else:
@@ -140,16 +119,6 @@ def _obstacles(graph: Graph, number: int, op: Operator) -> Iterator[Obstacle]:
 def _is_int8_layer(subgraph: Subgraph, op: Operator) -> bool:
     results = [subgraph.tensors[index].dtype.name for index in op.outputs]
     return rule_of(op).affine is not None and results == ["int8"]
-
-
-def _encoding(graph: Graph, key: Key) -> str:
-    dtype, grid = graph.tensor(key).dtype, grid_of(graph, key)
-    if grid is None or dtype.kind in ("ggml", "mx"):
-        return dtype.name
-    if grid.offset is not None:
-        return f"{dtype} with an offset"
-    granularity = grid.granularity.rstrip("0123456789")
-    return f"{dtype}/{granularity}" + ("/asym" if grid.zero_point.any() else "")
 
 
 def _can_read(graph: Graph, number: int, op: Operator, index: int, encoding: str) -> bool:
@@ -164,61 +133,39 @@ def _can_read(graph: Graph, number: int, op: Operator, index: int, encoding: str
     if index in op.outputs or op.type == "CUSTOM":
         return "/tensor" in encoding and tensor.dtype.bits >= 8
     position = op.inputs.index(index)
-    if results == ["float32"] and (tensor.is_constant or op.type in FLOAT_KERNELS):
-        is_listed = encoding in FLOAT_KERNELS.get(op.type, ())
-        return is_listed and _suits_float_kernel(graph, (number, index), op)
+    grid = grid_of(graph, (number, index))
+    weight = StoredWeight(subgraph, op, position, tensor.dtype, tensor.shape, grid)
+    if results == ["float32"] and (tensor.is_constant or LITERT.support(op).reads_weights):
+        return LITERT.reads(weight) and (
+            not (grid and grid.block_shape) or _has_half_scales(weight)
+        )
     if rule.affine and position == rule.affine[1]:
-        is_listed = bool(results) and encoding in INTEGER_WEIGHTS.get(results[0], ())
-        return is_listed and _has_usual_axis(graph, (number, index), op)
+        return bool(results) and LITERT.reads(weight, results[0])
     return "/tensor" in encoding or rule.operand(position).role == "bias"
 
 
-def _suits_float_kernel(graph: Graph, key: Key, op: Operator) -> bool:
-    tensor, grid = graph.tensor(key), grid_of(graph, key)
-    if grid is None or op.type == "DEQUANTIZE":
-        return True
-    if op.type == "BATCH_MATMUL" and op.input(0) == key[1]:
-        return False
-    if op.type == "EMBEDDING_LOOKUP" and tensor.dtype.bits == 4 and tensor.shape[-1] % 2:
-        return False
-    if op.type == "CONV_2D" and grid.axis is None:
-        return not is_grouped(graph.subgraphs[key[0]], op)
-    if grid.block_shape is None:
-        return _has_usual_axis(graph, key, op)
-    scales = getattr(tensor.quant and tensor.quant.details, "scales", None)
-    return (
-        scales is not None
-        and graph.tensor((key[0], scales)).dtype.name == "float16"
-        and grid.block_shape == (1, grid.block_size)
-        and tensor.shape[1] % grid.block_shape[1] == 0
-        and tensor.shape[0] > 1  # a single row's scales are taken for a tensor's
-    )
-
-
-def _has_usual_axis(graph: Graph, key: Key, op: Operator) -> bool:
-    grid = grid_of(graph, key)
-    usual = rule_of(op).operand(op.inputs.index(key[1])).channel_axis
-    if grid is None or grid.axis is None:
-        return True
-    return usual is not None and grid.axis == usual % len(graph.tensor(key).shape)
+def _has_half_scales(blocks: StoredWeight) -> bool:
+    tensors = blocks.subgraph.tensors
+    quant = tensors[blocks.op.inputs[blocks.position]].quant
+    scales = getattr(quant and quant.details, "scales", None)
+    return scales is not None and tensors[scales].dtype.name == "float16"
 
 
 def _unlike_one(graph: Graph, number: int, op: Operator, index: int) -> str | None:
     """How LiteRT would stray from what a circle file means by this operand."""
-    tensors, rule = graph.subgraphs[number].tensors, rule_of(op)
+    dtype, row = graph.tensor((number, index)).dtype.name, LITERT.support(op)
     grid = grid_of(graph, (number, index))
     if grid is None or not op.outputs:
         return None
     if index in op.outputs:
-        fixed = rule.fixed_output.get(tensors[index].dtype.name)
+        fixed = row.fixed_output.get(dtype)
         is_off = fixed and not np.allclose(fixed, (grid.scale, grid.zero_point), 1e-4, 0)
         return "fixes another output scale" if is_off else None
     result = grid_of(graph, (number, op.outputs[0]))
     if result is None:
-        is_hybrid = op.type in FLOAT_KERNELS and op.type not in ("DEQUANTIZE", "EMBEDDING_LOOKUP")
+        is_hybrid = row.reads_weights and not row.weight_only
         is_meant = op.option("asymmetric_quantize_inputs", False)
         return "would also round the activations" if is_hybrid and not is_meant else None
-    can_rescale = op.type == "CONCATENATION" and tensors[index].dtype.name == "uint8"
-    if (rule.copies or rule.keeps_scale) and result != grid and not can_rescale:
+    if LITERT.passes_forward(op) and result != grid and dtype not in row.rescales:
         return "does not rescale its input"
     return None

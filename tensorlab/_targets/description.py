@@ -57,10 +57,15 @@ class Support:
     """The encodings of weights that the float kernel reads, leaving the activations exact."""
     hybrid: tuple[str, ...] = ()
     """Those for which it rounds the activations as it runs."""
-    also_reads: tuple[str, ...] = ()
-    """Those that it reads in other tools' files, and that we do not write."""
+    also_reads: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By type of activations, the encodings that it reads rightly and that we do not write."""
     trap: Callable[[StoredWeight], bool] = lambda weight: False
     """Whether the float kernel fails on a weight although its encoding is listed."""
+
+    @property
+    def reads_weights(self) -> bool:
+        """Whether the float kernel takes any weights but float32."""
+        return bool(self.weight_only or self.hybrid or "float32" in self.also_reads)
 
 
 class Kernel(NamedTuple):
@@ -105,6 +110,8 @@ class Target:
     """Whether every operator that only copies values needs one grid for inputs and outputs."""
     conversions_follow_source: bool = False
     """Whether a QUANTIZE's output obeys the scale rule of the operator that made its input."""
+    narrow_hybrid_weights: bool = True
+    """Whether hybrid kernels need weights that leave out the lowest code."""
     block_types: tuple[str, ...] | None = None
     """The only types in which its own tools read blocks, if they are that particular."""
     arithmetic: Arithmetic = field(default_factory=Arithmetic)
@@ -135,12 +142,15 @@ class Target:
     def reads(self, weight: StoredWeight, activations: str = "float32") -> bool:
         """Whether the kernel for these activations is right when it is handed this weight."""
         row = self.support(weight.op)
+        others = row.also_reads.get(activations, ())
         if activations == "float32":
-            listed = (*row.weight_only, *row.hybrid, *row.also_reads)
+            listed = (*row.weight_only, *row.hybrid, *others)
             return weight.is_among(listed) and not row.trap(weight)
         schemes = self.weights.get(activations) or self.legacy_weights.get(activations, ())
+        if activations not in row.int4_versions:
+            schemes = tuple(scheme for scheme in schemes if not scheme.startswith("int4"))
         unsigned = (f"{scheme}/asym" for scheme in schemes if scheme.startswith("uint"))
-        return weight.is_among((*schemes, *unsigned))
+        return weight.is_among((*schemes, *unsigned, *others))
 
     def weight_scheme(self, activations: DType, asked: Scheme | None) -> Scheme:
         """The scheme asked for, or the default. Raises if there are no kernels for it."""

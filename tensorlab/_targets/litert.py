@@ -14,6 +14,7 @@ DEQUANTIZED = ("int2", "int4", "uint4", "int8", "uint8")
 """The integer types that DEQUANTIZE reads with any scales and zero points."""
 
 _PLAIN = ("int8/tensor", "int8/channel", "int4/channel")
+_INT2, _INT4, _INT8, _INT16 = ((f"int{n}/tensor", f"int{n}/channel") for n in (2, 4, 8, 16))
 _AFFINE = ("tensor", "channel", "tensor/asym", "channel/asym")
 _ANY_SCALES = {"int16": {"pot_scale_int16": False}}  # or it takes scales for powers of two
 _ZERO_TO_ONE = {"int8": (1 / 256, -128), "uint8": (1 / 256, 0), "int16": (1 / 32768, 0)}
@@ -29,8 +30,8 @@ def _has_groups_and_one_scale(weight: StoredWeight) -> bool:
     return len(depths) > 1 and weight.encoding.endswith("/tensor")
 
 
-def _has_rows_within_a_byte(weight: StoredWeight) -> bool:
-    return weight.dtype.bits == 4 and (len(weight.shape) != 2 or weight.shape[1] % 2 == 1)
+def _splits_a_byte(weight: StoredWeight) -> bool:
+    return weight.dtype.bits == 2 and weight.shape[-1:] != () and weight.shape[-1] % 4 != 0
 
 
 def _dense_version(op: Operator) -> int:
@@ -48,28 +49,36 @@ def _resize_version(op: Operator) -> int:
 
 _OPERATORS = {
     # Layers with weights
-    "CONV_2D": Support(_since(3, 4), _since(7), hybrid=_PLAIN, trap=_has_groups_and_one_scale),
-    "DEPTHWISE_CONV_2D": Support(_since(3, 5), _since(7), hybrid=("int8/channel",)),
-    "TRANSPOSE_CONV": Support(_since(2, 2), option_version=_transposed_version),
+    "CONV_2D": Support(
+        _since(3, 4),
+        int4_versions=_since(7),
+        hybrid=_PLAIN,
+        also_reads={"float32": _INT4, "int16": _INT4},
+        trap=_has_groups_and_one_scale,
+    ),
+    "DEPTHWISE_CONV_2D": Support(_since(3, 5), int4_versions=_since(7), hybrid=("int8/channel",)),
+    "TRANSPOSE_CONV": Support(
+        _since(2, 2), option_version=_transposed_version, also_reads={"float32": _INT8}
+    ),
     "FULLY_CONNECTED": Support(
         _since(4, 7),
-        _since(10, 13),
-        _dense_version,
+        int4_versions=_since(10, 13),
+        option_version=_dense_version,
         hybrid=(*_PLAIN, "int4/block"),
-        also_reads=("int4/tensor",),
+        also_reads={"float32": _INT2 + _INT4, "int8": _INT2, "int16": _INT2 + _INT16},
     ),
     "BATCH_MATMUL": Support(
-        _since(2, 3), also_reads=("int8/tensor",), trap=lambda weight: weight.position == 0
+        _since(2, 3), also_reads={"float32": _INT8}, trap=lambda weight: weight.position == 0
     ),
     "EMBEDDING_LOOKUP": Support(
         _since(1),
         weight_only=(*_PLAIN, "int4/block"),
-        also_reads=("int4/tensor",),
-        trap=_has_rows_within_a_byte,
+        also_reads={"float32": _INT2 + _INT4},
+        trap=_splits_a_byte,
     ),
-    "GATHER": Support(_since(2, 4), also_reads=("float16",)),
-    """LSTM UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_LSTM RNN SVDF
-    UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN""": Support(also_reads=("int8/tensor",)),
+    "GATHER": Support(_since(2, 4), also_reads={"float32": ("float16",)}),
+    """LSTM UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_LSTM RNN UNIDIRECTIONAL_SEQUENCE_RNN
+    BIDIRECTIONAL_SEQUENCE_RNN SVDF""": Support(also_reads={"float32": ("int8/tensor",)}),
     "DEQUANTIZE": Support(
         weight_only=("float16", "int16/tensor", *(f"{n}/{a}" for n in DEQUANTIZED for a in _AFFINE))
     ),

@@ -48,6 +48,7 @@ ONE = Target(
     offered_activations=("uint8", "int16"),
     copies_codes=False,
     conversions_follow_source=True,
+    narrow_hybrid_weights=False,
     block_types=("ggml_q4_0", "ggml_q8_0"),
     arithmetic=Arithmetic(scale_floors=(1e-5, 1e-8), nudges=True, by_inverse=True),
     calibration="percentile",

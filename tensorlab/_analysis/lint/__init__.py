@@ -12,8 +12,8 @@ from tensorlab._analysis.lint.measures import measure_all
 from tensorlab._analysis.lint.subject import Subject
 from tensorlab._analysis.tables import printable, typed_frame
 from tensorlab._core.graph import Graph, Tensor
-from tensorlab._core.schemes import choose_target
 from tensorlab._formats.constants import fault_of
+from tensorlab._targets import TARGETS, choose_target
 
 _COLUMNS = {
     "severity": str, "code": str, "subgraph": "int64", "id": "Int64", "name": str,
@@ -25,7 +25,7 @@ def lint(
     graph: Graph, target: str | None = None, *, executor: Executor | None = None
 ) -> pd.DataFrame:
     """A row for each finding, errors first. `id` is missing where no tensor is at fault."""
-    chosen = choose_target(target, graph.target)
+    chosen = TARGETS[choose_target(target, graph.target)]
     faults = {key: fault for key, _ in graph.tensors() if (fault := fault_of(graph, key))}
     keys = [key for key, tensor in graph.constants() if key not in faults and _has_reals(tensor)]
     measures = measure_all(graph, keys, executor)
@@ -48,7 +48,7 @@ def _has_reals(tensor: Tensor) -> bool:
 
 def _rows(subject: Subject) -> Iterator[tuple[Any, ...]]:
     for check in CHECKS:
-        if severity := check.one if subject.target == "one" else check.litert:
+        if severity := subject.target.severities.get(check.code, check.severity):
             blamed = set()
             for index, message, fix in check.find(subject):
                 if index is None or index not in blamed:  # one finding of a kind for each tensor

@@ -4,7 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tensorlab._analysis.lint.subject import Finding, Findings, Layer, Subject, among, is_positive
+from tensorlab._analysis.lint.subject import (
+    Accumulator,
+    Finding,
+    Findings,
+    Subject,
+    among,
+    is_positive,
+)
 from tensorlab._core.dtypes import Array
 from tensorlab._core.quantization import Quantization
 from tensorlab._ops.inference import role_of
@@ -47,16 +54,17 @@ def _may_be_zero(s: Subject, index: int, q: Quantization) -> bool:
     """GGML's scales are signed, and ONE stores each gain of a norm as its own scale."""
     if s.tensors[index].dtype.kind != "int" or q.offset is not None:
         return True
-    per_value = [rule_of(op).one.scale_per_value and at > 0 for _, op, at in s.readers(index)]
-    return s.target == "one" and (q.block_shape is not None or (any(per_value) and all(per_value)))
+    per_value = [s.target.support(op).scale_per_value and at > 0 for _, op, at in s.readers(index)]
+    has_ggml_blocks = q.block_shape is not None and s.target.block_types is not None
+    return has_ggml_blocks or (any(per_value) and all(per_value))
 
 
 def missing_scales(s: Subject) -> Findings:
     """Plain 8-bit data may be cast, moved and compared, but not mixed with scaled data."""
     for at, op in s.operators.items():
-        rule = rule_of(op)
+        rule, row = rule_of(op), s.specification.support(op)
         converts = op.type in ("QUANTIZE", "DEQUANTIZE")
-        if not (converts or (rule.versions and not rule.copies)):
+        if not (converts or (row.versions and not rule.copies)):
             continue
         operands = [*s.data_inputs(op), *op.outputs]
         narrow = [
@@ -65,7 +73,7 @@ def missing_scales(s: Subject) -> Findings:
             if s.tensors[i].dtype.kind == "int" and s.tensors[i].dtype.bits <= 16
         ]
         bare = [i for i in narrow if (s.number, i) not in s.faults and not s.quantization(i)]
-        if converts or rule.affine or rule.fixed_output or len(bare) < len(narrow):
+        if converts or rule.affine or row.fixed_output or len(bare) < len(narrow):
             for index in bare:
                 yield Finding(
                     index,
@@ -120,7 +128,7 @@ def _is_computed_with(s: Subject, index: int) -> bool:
 
 
 def _at_minus_128(s: Subject, *, int16_inputs: bool) -> Iterator[tuple[int, int, str]]:
-    wide = {layer.weight for layer in s.layers if s.tensors[layer.source].dtype.bits == 16}
+    wide = {layer.weight for layer in s.accumulators if s.tensors[layer.source].dtype.bits == 16}
     for index, at in _kernel_weights(s).items():
         count, q = s.measure(index).lowest_codes, s.usable(index)
         is_symmetric_int8 = s.tensors[index].dtype.name == "int8" and q and not q.zero_point.any()
@@ -141,8 +149,8 @@ def harmless_minus_128(s: Subject) -> Findings:
         yield Finding(index, message, "Quantize it to -127 to 127 if your backend insists.")
 
 
-def _integer_biases(s: Subject) -> list[tuple[Layer, int]]:
-    biases = ((layer, layer.bias) for layer in s.layers)
+def _integer_biases(s: Subject) -> list[tuple[Accumulator, int]]:
+    biases = ((layer, layer.bias) for layer in s.accumulators)
     return [
         (layer, bias)
         for layer, bias in biases
@@ -155,7 +163,7 @@ def _integer_biases(s: Subject) -> list[tuple[Layer, int]]:
 def wrong_bias_scales(s: Subject) -> Findings:
     fix = "Quantize the bias with zero point 0 and scale = input scale * weight scale"
     for layer, bias in _integer_biases(s):
-        q, wanted = s.usable(bias), layer.grid.scale * layer.weight_scales
+        q, wanted = s.usable(bias), layer.scales
         shared = ", in a copy for each reader" if len(s.subgraph.uses[bias]) > 1 else ""
         if s.quantization(bias) is None:
             problem = "It has no scale, so nothing says that it is in the units"
@@ -190,7 +198,7 @@ def saturated_biases(s: Subject) -> Findings:
 
 
 def overflowing_accumulators(s: Subject) -> Findings:
-    for layer in s.layers:
+    for layer in s.accumulators:
         sums, dtype = s.measure(layer.weight).sums, s.tensors[layer.source].dtype
         biases = None if layer.bias is None else s.measure(layer.bias).peaks
         if sums is None or dtype.bits != 8:
@@ -198,7 +206,7 @@ def overflowing_accumulators(s: Subject) -> Findings:
         biases = (
             biases if biases is not None and biases.shape == sums.shape else np.zeros_like(sums)
         )
-        reach = max(abs(end - layer.grid.zero_point) for end in dtype.limits)
+        reach = max(abs(end - layer.input_grid.zero_point) for end in dtype.limits)
         worst = biases + sums * reach
         bad = (worst >= _ACCUMULATOR_LIMIT) & (biases < _ACCUMULATOR_LIMIT * _AT_LIMIT - 1)
         if bad.any():
@@ -211,11 +219,9 @@ def overflowing_accumulators(s: Subject) -> Findings:
             )
 
 
-def _multipliers(s: Subject) -> list[tuple[Layer, Array]]:
-    outputs = ((layer, s.grid(layer.output)) for layer in s.layers)
-    return [
-        (layer, layer.grid.scale * layer.weight_scales / out.scale) for layer, out in outputs if out
-    ]
+def _multipliers(s: Subject) -> list[tuple[Accumulator, Array]]:
+    outputs = ((layer, s.grid(layer.output)) for layer in s.accumulators)
+    return [(layer, layer.scales / out.scale) for layer, out in outputs if out]
 
 
 def large_multipliers(s: Subject) -> Findings:

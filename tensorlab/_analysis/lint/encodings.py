@@ -2,27 +2,14 @@
 
 from tensorlab._analysis.lint.structure import EXPORT_AGAIN
 from tensorlab._analysis.lint.subject import Finding, Findings, Subject
-from tensorlab._core.dtypes import TARGET_OF, DType
+from tensorlab._core.dtypes import DType
 from tensorlab._core.errors import FormatError
-from tensorlab._core.graph import CustomDetails, Foreign, Operator, Tensor
+from tensorlab._core.graph import CustomDetails, Foreign, Tensor
+from tensorlab._core.quantization import Quantization
 from tensorlab._formats.scales import has_misplaced_axis, read_quantization
 from tensorlab._ops.operators import rule_of
-
-_FORMAT_OF = {target: format for format, target in TARGET_OF.items()}
-_SAME_TYPES = frozenset(
-    [
-        "ADD",
-        "SUB",
-        "MUL",
-        "DIV",
-        "MAXIMUM",
-        "MINIMUM",
-        "SQUARED_DIFFERENCE",
-        "CONCATENATION",
-        "PACK",
-        "ADD_N",
-    ]
-)
+from tensorlab._ops.weights import StoredWeight
+from tensorlab._targets.encodings import SINGLE_WEIGHT_LAYERS
 
 
 def _is_foreign(tensor: Tensor) -> bool:
@@ -81,14 +68,14 @@ def miscounted_scales(s: Subject) -> Findings:
             yield Finding(index, f"It has {scales} scales but {zeros} zero points.", fix)
 
 
+def _is_ragged(q: Quantization, shape: tuple[int, ...]) -> bool:
+    return any(size % block for size, block in zip(shape, q.block_shape or (), strict=False))
+
+
 def ragged_blocks(s: Subject) -> Findings:
     for index, tensor in enumerate(s.tensors):
         q = s.quantization(index) if tensor.quant and tensor.quant.details else None
-        if (
-            q
-            and q.block_shape
-            and any(n % b for n, b in zip(tensor.shape, q.block_shape, strict=True))
-        ):
+        if q and _is_ragged(q, tensor.shape):
             message = f"Blocks of {q.block_shape} do not divide its shape {tensor.shape}."
             yield Finding(index, message, "Choose a block size that divides the axis, or channels.")
 
@@ -118,7 +105,7 @@ def _axis_against_readers(s: Subject, index: int, axis: int) -> Findings:
                 f"axis {wanted % rank}.",
                 f"Quantize it again, per channel along axis {wanted % rank}.",
             )
-        elif wanted is None and rule.versions and not rule.copies:
+        elif wanted is None and s.specification.support(op).versions and not rule.copies:
             yield Finding(
                 index,
                 f"It has a scale for each channel, but {s.label(at)} uses only one for this input.",
@@ -131,7 +118,7 @@ def _computed_types(s: Subject) -> list[DType]:
     types = [tensor.dtype for tensor in s.tensors]
     for op in s.operators.values():
         given = {types[index] for index in op.inputs if index >= 0}
-        if op.type in _SAME_TYPES and len(given) == 1:
+        if rule_of(op).keeps_type and len(given) == 1:
             types[op.outputs[0]] = given.pop()
     return types
 
@@ -140,7 +127,7 @@ def disagreeing_types(s: Subject) -> Findings:
     types = _computed_types(s)
     for at, op in s.operators.items():
         affine, wanted = rule_of(op).affine, types[op.outputs[0]]
-        if op.type in _SAME_TYPES:
+        if rule_of(op).keeps_type:
             strays = [i for i in op.inputs if i >= 0 and types[i] != wanted]
         elif affine and (source := op.input(affine[0])) >= 0 and types[source].kind == "int":
             strays = [i for i in map(op.input, affine) if i >= 0 and types[i].kind == "float"]
@@ -166,7 +153,7 @@ def stale_result_types(s: Subject) -> Findings:
 
 
 def _is_storable(s: Subject, tensor: Tensor) -> bool:
-    return tensor.dtype.code(_FORMAT_OF[s.target]) is not None
+    return tensor.dtype.code(s.target.format) is not None
 
 
 def unstorable_types(s: Subject) -> Findings:
@@ -174,38 +161,45 @@ def unstorable_types(s: Subject) -> Findings:
         if not _is_storable(s, tensor):
             yield Finding(
                 index,
-                f"It is {tensor.dtype}, which a {_FORMAT_OF[s.target]} file cannot store.",
+                f"It is {tensor.dtype}, which a {s.target.format} file cannot store.",
                 "Use it for trials only, and pick another scheme for the model that you save.",
             )
 
 
 def unrunnable_weights(s: Subject) -> Findings:
-    """Encodings that LiteRT refuses, or runs with wrong results and no complaint."""
+    """Encodings that the target refuses, or runs with wrong results and no complaint."""
     for index, tensor in enumerate(s.tensors):
-        if tensor.is_constant and tensor.dtype.name != "float32" and _is_storable(s, tensor):
-            q = s.quantization(index)
-            granularity = "none" if q is None else "block" if q.block_shape else q.granularity
-            for at, op, position in s.readers(index):
-                is_weight = rule_of(op).operand(position).role == "weight"
-                if is_weight and _misreads(s, op, tensor, granularity):
-                    form = tensor.dtype.name + (f" per {granularity}" if q else "")
-                    yield Finding(
-                        index,
-                        f"LiteRT has no correct kernel for {s.label(at)} with weights of {form}.",
-                        "Quantize the float model again, with target='litert'.",
-                    )
+        if not tensor.is_constant or tensor.dtype.name == "float32" or not _is_storable(s, tensor):
+            continue
+        q = s.quantization(index)
+        for at, op, position in s.readers(index):
+            weight = StoredWeight(s.subgraph, op, position, tensor.dtype, tensor.shape, q)
+            if _misreads(s, weight) and not _has_other_fault(weight):
+                form = f" per {'block' if q.block_shape else q.granularity}" if q else ""
+                yield Finding(
+                    index,
+                    f"{s.target.title} has no correct kernel for {s.label(at)} with weights of "
+                    f"{tensor.dtype}{form}.",
+                    f"Quantize the float model again, with target={s.target.name!r}.",
+                )
 
 
-def _misreads(s: Subject, op: Operator, weight: Tensor, granularity: str) -> bool:
-    name, output = weight.dtype.name, s.tensors[op.outputs[0]].dtype
-    if op.type == "GATHER":
-        return granularity != "none" and output.kind == "float"
-    if op.type == "EMBEDDING_LOOKUP":
-        return name == "float16" and output != weight.dtype
-    if not rule_of(op).affine or (weight.dtype.kind == "float" and output == weight.dtype):
+def _misreads(s: Subject, weight: StoredWeight) -> bool:
+    op, rule = weight.op, rule_of(weight.op)
+    if op.type not in SINGLE_WEIGHT_LAYERS or rule.operand(weight.position).role != "weight":
         return False
-    if granularity == "block":
-        return (op.type, name) != ("FULLY_CONNECTED", "int4")
-    if name == "uint8":
-        return granularity == "channel"
-    return name not in ("int8", "int4", "int2")
+    source = op.input(rule.affine[0]) if rule.affine else op.outputs[0]
+    activations = s.tensors[source if source >= 0 else op.outputs[0]].dtype
+    is_judged = activations.name == "float32" or (rule.affine and activations.kind == "int")
+    return bool(is_judged) and not s.target.reads(weight, activations.name)
+
+
+def _has_other_fault(weight: StoredWeight) -> bool:
+    """Missing scales, ragged blocks, zero points and axes have checks of their own."""
+    q, rule = weight.quantization, rule_of(weight.op)
+    if q is None:
+        return weight.dtype.kind == "int"
+    is_shifted = rule.affine and weight.dtype.numpy.kind == "i" and q.zero_point.any()
+    return (
+        bool(is_shifted) or _is_ragged(q, weight.shape) or q.axis not in (None, weight.usual_axis)
+    )

@@ -3,42 +3,27 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
-from tensorlab._analysis.lint.subject import Finding, Findings, Grid, Subject
-from tensorlab._core.graph import Operator
+from tensorlab._analysis.lint.subject import Finding, Findings, Subject
+from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.operators import rule_of
 
 _TOLERANCE = 1e-6
 
 
-def _close(a: Grid, b: Grid) -> bool:
+def _close(a: TensorGrid, b: TensorGrid) -> bool:
     return a.zero_point == b.zero_point and math.isclose(a.scale, b.scale, rel_tol=_TOLERANCE)
-
-
-def _keeps_parameters(s: Subject, op: Operator) -> bool:
-    rule = rule_of(op)
-    if s.target == "one":
-        return rule.one.forward
-    rescales = (op.type, s.tensors[op.outputs[0]].dtype.name) == ("CONCATENATION", "uint8")
-    return (rule.keeps_scale or rule.copies) and not rescales
 
 
 def _ties(s: Subject) -> Iterator[tuple[int, list[int]]]:
     """Each operator that only moves codes, and its tensors, the most authoritative first."""
     for at, op in s.operators.items():
-        if _keeps_parameters(s, op):
+        dtype = s.tensors[op.outputs[0]].dtype
+        if s.target.passes_forward(op) and dtype.name not in s.target.support(op).rescales:
             inputs = [index for index in op.inputs if index >= 0]
             tensors = [*op.outputs, *inputs] if rule_of(op).merges else [*inputs, *op.outputs]
-            dtype = s.tensors[op.outputs[0]].dtype
-            yield (
-                at,
-                [
-                    i
-                    for i in tensors
-                    if s.tensors[i].dtype == dtype and dtype.bits <= 16 and s.grid(i)
-                ],
-            )
+            alike = (i for i in tensors if s.tensors[i].dtype == dtype and dtype.bits <= 16)
+            yield at, list(filter(s.grid, alike))
 
 
 def _families(ties: list[tuple[int, list[int]]]) -> Iterator[dict[int, int]]:
@@ -73,31 +58,34 @@ def changed_parameters(s: Subject) -> Findings:
                 )
 
 
-def _fixed_outputs(s: Subject) -> Iterator[tuple[int, int, Grid, Grid, Grid | None]]:
-    """Outputs that lack their fixed grid: operator, tensor, its grid, the target's, TFLite's."""
+def _off_fixed_outputs(s: Subject) -> Iterator[tuple[int, int, TensorGrid, TensorGrid, bool]]:
+    """Outputs that lack their fixed grid: operator, tensor, its grid, the target's, and whether
+    it has that of the specification."""
     for at, op in s.operators.items():
-        index = op.outputs[0]
-        # In a recurrent layer, which ONE does not quantize, the option is about the cell.
-        fused = s.target == "one" and rule_of(op).one.quantizes
-        fused = fused and op.option("fused_activation_function") == "TANH"
-        rule, name = rule_of(replace(op, type="TANH") if fused else op), s.tensors[index].dtype.name
-        specified = Grid(*rule.fixed_output[name]) if name in rule.fixed_output else None
-        wanted = specified
-        if s.target == "one" and name != "int8":  # int8 circle files were quantized by TFLite
-            wanted = Grid(*rule.one.fixed_output[name]) if name in rule.one.fixed_output else None
-        if wanted and (grid := s.grid(index)) and not _close(grid, wanted):
-            yield at, index, grid, wanted, specified
+        index, last = op.outputs[0], s.target.last_step(op)
+        dtype = s.tensors[index].dtype
+        specified = s.specification.fixed_output(last, dtype)
+        # A type that the target does not write came in with an imported model.
+        is_imported = dtype.name in s.specification.weights and dtype.name not in s.target.weights
+        fixed = specified if is_imported else s.target.fixed_output(last, dtype)
+        if fixed and (grid := s.grid(index)) and not _close(grid, TensorGrid(dtype, *fixed)):
+            is_specified = specified is not None and _close(grid, TensorGrid(dtype, *specified))
+            yield at, index, grid, TensorGrid(dtype, *fixed), is_specified
 
 
 def wrong_fixed_outputs(s: Subject) -> Findings:
-    for at, index, grid, wanted, specified in _fixed_outputs(s):
-        if not (specified and _close(grid, specified)):
+    for at, index, grid, wanted, is_specified in _off_fixed_outputs(s):
+        if not is_specified:
             message = f"It has {grid}, but {s.label(at)} always writes {wanted}."
             yield Finding(index, message, f"Give it {wanted}.")
 
 
 def tflite_fixed_outputs(s: Subject) -> Findings:
-    for at, index, grid, wanted, specified in _fixed_outputs(s):
-        if specified and _close(grid, specified):
-            message = f"It has TFLite's {grid}, where ONE's quantizer gives {s.label(at)} {wanted}."
-            yield Finding(index, message, "Check that your backend takes it, or use ONE's values.")
+    whose = f"{s.target.title}'s"
+    for at, index, grid, wanted, is_specified in _off_fixed_outputs(s):
+        if is_specified:
+            yield Finding(
+                index,
+                f"It has TFLite's {grid}, where {whose} quantizer gives {s.label(at)} {wanted}.",
+                f"Check that your backend takes it, or use {whose} values.",
+            )

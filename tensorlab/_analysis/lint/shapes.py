@@ -1,279 +1,47 @@
 """Checks that each operator's operands fit each other and its result."""
 
-import math
-from collections.abc import Callable, Iterator
-from itertools import zip_longest
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
 from tensorlab._analysis.lint.structure import EXPORT_AGAIN
 from tensorlab._analysis.lint.subject import Finding, Findings, Subject
 from tensorlab._core.graph import Operator
 from tensorlab._formats import constants
 from tensorlab._formats.custom_options import decode_custom_options
-from tensorlab._ops.operators import rule_of
-
-Size = int | None
-"""None is a dynamic size, which fits any other."""
-Shape = tuple[Size, ...]
+from tensorlab._ops.shapes import Call, Disagreement, Shape, can_match, declared_shape, output_shape
 
 
-class _Unknown(Exception):
-    """An operand has no known rank or value, so there is nothing to check."""
+def _call(s: Subject, op: Operator) -> Call:
+    keys = [(s.number, index) for index in op.inputs]
+    inputs = [None if key[1] < 0 or key in s.faults else s.graph.tensor(key) for key in keys]
+    options = decode_custom_options(op.custom_options) if op.custom_options else op.options
+    return Call(op, inputs, lambda at: constants.load(s.graph, keys[at]).stored(), options or {})
 
 
-class _Disagreement(Exception):
-    def __init__(self, index: int, reason: str) -> None:
-        self.index = index
-        self.reason = reason
-
-
-class _Operands(NamedTuple):
-    s: Subject
-    op: Operator
-
-    def shape(self, position: int, rank: int | None = None) -> Shape:
-        shape = _known_shape(self.s, self.op.input(position))
-        self.require(rank in (None, len(shape)), position, f"it should have {rank} axes")
-        return shape
-
-    def integers(self, position: int) -> list[Any]:
-        key = (self.s.number, self.op.input(position))
-        _known_shape(self.s, key[1])
-        tensor = self.s.graph.tensor(key)
-        if not tensor.is_constant or tensor.dtype.kind != "int" or tensor.count > 64:
-            raise _Unknown
-        return list(constants.load(self.s.graph, key).stored().reshape(-1).tolist())
-
-    def require(self, holds: bool, position: int, reason: str) -> None:
-        if not holds:
-            raise _Disagreement(self.op.inputs[position], reason)
-
-
-def _known_shape(s: Subject, index: int) -> Shape:
-    if index < 0 or (s.number, index) in s.faults:
-        raise _Unknown
-    tensor = s.tensors[index]
-    # Most writers cannot tell a scalar activation from one of unknown rank.
-    if not (tensor.shape or tensor.is_constant or tensor.has_rank):
-        raise _Unknown
-    sizes = zip_longest(
-        tensor.shape, (tensor.shape_signature or ())[: len(tensor.shape)], fillvalue=0
-    )
-    return tuple(None if min(size, hint) < 0 else size for size, hint in sizes)
-
-
-def _agree(a: Size, b: Size) -> bool:
-    return a is None or b is None or a == b
-
-
-def _same(a: Shape, b: Shape) -> bool:
-    return len(a) == len(b) and all(map(_agree, a, b))
-
-
-def _count(shape: Shape) -> Size:
-    return None if None in shape else math.prod(size or 0 for size in shape)
-
-
-def _broadcast_pair(call: _Operands, a: Shape, b: Shape, position: int) -> Shape:
-    pairs = list(zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
-    call.require(
-        all(1 in pair or _agree(*pair) for pair in pairs), position, "they do not broadcast"
-    )
-    return tuple(y if x == 1 or (x is None and y != 1) else x for x, y in pairs)
-
-
-def _elementwise(call: _Operands) -> Shape:
-    result = call.shape(0)
-    for position in range(1, len(call.op.inputs)):
-        result = _broadcast_pair(call, result, call.shape(position), position)
-    return result
-
-
-def _check_bias(call: _Operands, position: int, channels: Size) -> None:
-    if call.op.input(position) >= 0 and call.s.tensors[call.op.inputs[position]].is_constant:
-        count = _count(call.shape(position))
-        call.require(_agree(count, channels), position, f"the bias should have {channels} values")
-
-
-def _slid(call: _Operands, image: Shape, window: Shape) -> Shape:
-    """The height and width after sliding a window over an NHWC image."""
-    sizes: list[Size] = []
-    for side, size, extent in zip("hw", image[1:3], window, strict=True):
-        stride = call.op.option(f"stride_{side}", 1)
-        dilation = call.op.option(f"dilation_{side}_factor", 1)
-        call.require(stride > 0, 0, f"its stride is {stride}")
-        if size is None or extent is None:
-            sizes.append(None)
-        else:
-            lost = (extent - 1) * dilation if call.op.option("padding") == "VALID" else 0
-            sizes.append(max(-(-(size - lost) // stride), 0))
-    return tuple(sizes)
-
-
-def _divides(part: Size, whole: Size) -> bool:
-    return part is None or whole is None or (part > 0 and whole % part == 0)
-
-
-def _conv(call: _Operands) -> Shape:
-    x, w = call.shape(0, 4), call.shape(1, 4)
-    call.require(_divides(w[3], x[3]), 1, f"the filter reads {w[3]} channels of {x[3]}")
-    _check_bias(call, 2, w[0])
-    return (x[0], *_slid(call, x, w[1:3]), w[0])
-
-
-def _depthwise(call: _Operands) -> Shape:
-    x, w = call.shape(0, 4), call.shape(1, 4)
-    fits = _agree(w[0], 1) and _divides(x[3], w[3])
-    call.require(fits, 1, f"the filter should be (1, H, W, a multiple of {x[3]})")
-    _check_bias(call, 2, w[3])
-    return (x[0], *_slid(call, x, w[1:3]), w[3])
-
-
-def _transposed_conv(call: _Operands) -> Shape:
-    x, w = call.shape(2, 4), call.shape(1, 4)
-    call.require(_agree(w[3], x[3]), 1, f"the filter reads {w[3]} channels of {x[3]}")
-    _check_bias(call, 3, w[0])
-    return (x[0], None, None, w[0])
-
-
-def _pool(call: _Operands) -> Shape:
-    x = call.shape(0, 4)
-    window = (call.op.option("filter_height"), call.op.option("filter_width"))
-    return (x[0], *_slid(call, x, window), x[3])
-
-
-def _fully_connected(call: _Operands) -> Shape:
-    outputs, width = call.shape(1, 2)
-    _check_bias(call, 2, outputs)
-    x = call.shape(0)
-    count, keeps_axes = _count(x), call.op.option("keep_num_dims") and x
-    fits = _agree(x[-1], width) if keeps_axes else _divides(width, count)
-    call.require(fits, 1, f"the input does not split into rows of {width}")
-    if keeps_axes:
-        return (*x[:-1], outputs)
-    return (count // width if count is not None and width else None, outputs)
-
-
-def _matmul(*flags: str) -> Callable[[_Operands], Shape]:
-    def rule(call: _Operands) -> Shape:
-        raw = call.op.custom_options
-        options = decode_custom_options(raw) if raw else call.op.options or {}
-        sides = []
-        for position, flag in enumerate(flags):
-            shape = call.shape(position)
-            call.require(len(shape) >= 2, position, "a matrix has at least 2 axes")
-            sides.append((*shape[:-2], shape[-1], shape[-2]) if options.get(flag) else shape)
-        a, b = sides
-        call.require(_agree(a[-1], b[-2]), 1, f"rows of {a[-1]} meet columns of {b[-2]}")
-        return (*_broadcast_pair(call, a[:-2], b[:-2], 1), a[-2], b[-1])
-
-    return rule
-
-
-def _axis(call: _Operands, rank: int) -> int:
-    axis = int(call.op.option("axis", 0))
-    call.require(-rank <= axis < rank, 0, f"there is no axis {axis}")
-    return axis % rank
-
-
-def _concatenation(call: _Operands) -> Shape:
-    shapes = [call.shape(position) for position in range(len(call.op.inputs) or 1)]
-    axis = _axis(call, len(shapes[0]) or 1)
-    common = (*shapes[0][:axis], None, *shapes[0][axis + 1 :])
-    for position, shape in enumerate(shapes):
-        call.require(_same(shape or (1,), common), position, f"only axis {axis} may differ")
-    sizes = [(shape or (1,))[axis] for shape in shapes]
-    total = None if None in sizes else sum(size or 0 for size in sizes)
-    return (*common[:axis], total, *common[axis + 1 :])
-
-
-def _pack(call: _Operands) -> Shape:
-    first = call.shape(0)
-    for position in range(len(call.op.inputs)):
-        call.require(_same(first, call.shape(position)), position, "all should have one shape")
-    axis = _axis(call, len(first) + 1)
-    return (*first[:axis], len(call.op.inputs), *first[axis:])
-
-
-def _transpose(call: _Operands) -> Shape:
-    x, order = call.shape(0), call.integers(1)
-    axes = [axis + len(x) if axis < 0 else axis for axis in order]
-    call.require(sorted(axes) == list(range(len(x))), 1, f"{order} is no order of {len(x)} axes")
-    return tuple(x[axis] for axis in axes)
-
-
-def _reshape(call: _Operands) -> Shape:
-    count = _count(call.shape(0))
-    asked = call.integers(1) if call.op.input(1) >= 0 else call.op.option("new_shape")
-    if not asked or 0 in asked:  # ONE reads 0 as "keep this size"
-        raise _Unknown
-    known = math.prod(size for size in asked if size != -1)
-    fits = _divides(known, count) if -1 in asked else _agree(known, count)
-    blamed = 1 if call.op.input(1) >= 0 else 0
-    call.require(fits, blamed, f"{count} values do not fill the shape {tuple(asked)}")
-    rest = None if count is None else count // known
-    return tuple(rest if size == -1 else size for size in asked)
-
-
-def _pad(call: _Operands) -> Shape:
-    x, pads = call.shape(0), call.integers(1)
-    call.require(len(pads) == 2 * len(x), 1, "each axis needs two paddings")
-    return tuple(
-        None if n is None else n + sum(pads[2 * at : 2 * at + 2]) for at, n in enumerate(x)
-    )
-
-
-_RULES: dict[str, Callable[[_Operands], Shape] | None] = {
-    "CONV_2D": _conv,
-    "DEPTHWISE_CONV_2D": _depthwise,
-    "TRANSPOSE_CONV": _transposed_conv,
-    "FULLY_CONNECTED": _fully_connected,
-    "BATCH_MATMUL": _matmul("adjoint_lhs", "adjoint_rhs"),
-    "CUSTOM:BatchMatMulV2": _matmul("adj_x", "adj_y"),
-    "CUSTOM:MatMul": _matmul("transpose_a", "transpose_b"),
-    "CUSTOM:AddV2": _elementwise,
-    "CONCATENATION": _concatenation,
-    "PACK": _pack,
-    "TRANSPOSE": _transpose,
-    "RESHAPE": _reshape,
-    **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"), _pool),
-    **dict.fromkeys(("PAD", "PADV2", "MIRROR_PAD"), _pad),
-    "SELECT": None,  # a vector of conditions runs along the first axis, not the last
-}
-
-
-def _results(s: Subject) -> Iterator[tuple[int, Operator, Shape | _Disagreement]]:
+def _results(s: Subject) -> Iterator[tuple[int, Operator, Shape | Disagreement | None]]:
     for at, op in s.operators.items():
-        default = _elementwise if rule_of(op).flow == "broadcast" else None
-        if rule := _RULES.get(op.label, default):
-            try:
-                yield at, op, rule(_Operands(s, op))
-            except _Disagreement as disagreement:
-                yield at, op, disagreement
-            except _Unknown:
-                continue
+        try:
+            yield at, op, output_shape(_call(s, op))
+        except Disagreement as disagreement:
+            yield at, op, disagreement
 
 
 def disagreeing_operands(s: Subject) -> Findings:
     for at, op, result in _results(s):
-        if isinstance(result, _Disagreement):
+        if isinstance(result, Disagreement):
             shapes = ", ".join(str(s.tensors[i].shape) for i in op.inputs[:8] if i >= 0)
             message = f"{s.label(at)} has operands of the shapes {shapes}, but {result.reason}."
-            yield Finding(result.index, message, EXPORT_AGAIN)
+            yield Finding(op.inputs[result.position], message, EXPORT_AGAIN)
 
 
 def stale_result_shapes(s: Subject) -> Findings:
     for at, op, result in _results(s):
-        try:
-            declared = _known_shape(s, op.outputs[0])
-        except _Unknown:
-            continue
-        if not isinstance(result, _Disagreement) and not _same(declared, result):
+        output = s.tensors[op.outputs[0]]
+        declared = None if (s.number, op.outputs[0]) in s.faults else declared_shape(output)
+        if declared is not None and isinstance(result, tuple) and not can_match(declared, result):
             computed = tuple(-1 if size is None else size for size in result)
-            stored = s.tensors[op.outputs[0]].shape
             yield Finding(
                 op.outputs[0],
                 f"{s.label(at)} gives the shape {computed}, but its output is declared as "
-                f"{stored}.",
+                f"{output.shape}.",
                 "Correct the declared shape: runtimes that plan memory ahead rely on it.",
             )

@@ -6,6 +6,7 @@ from tensorlab._analysis.lint.subject import Finding, Findings, Subject
 from tensorlab._core.graph import ABSENT, Operator
 from tensorlab._formats.scales import block_tables
 from tensorlab._ops.operators import rule_of
+from tensorlab._targets import is_quantizable
 
 EXPORT_AGAIN = "Export the model again, or undo the edit that changed it."
 
@@ -37,7 +38,7 @@ def indices_out_of_range(s: Subject) -> Findings:
 def missing_operands(s: Subject) -> Findings:
     for at, op in enumerate(s.subgraph.operators):
         rule = rule_of(op)
-        if not (rule.one.quantizes or rule.flow != "none"):
+        if not (is_quantizable(op) or rule.flow != "none"):
             continue
         absent = [p for p in (rule.affine or (0,))[:2] if op.input(p) == ABSENT]
         if absent or not op.outputs:

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlab._analysis.lint.measures import Measure
-from tensorlab._core.dtypes import Array, Target
+from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Graph, Key, Operator, Subgraph, Tensor
-from tensorlab._core.quantization import Quantization
+from tensorlab._core.quantization import Quantization, accumulator_scale
 from tensorlab._formats import constants
+from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.operators import rule_of
+from tensorlab._targets import Target
 
 _LONGEST_NAME = 80
 
@@ -27,27 +29,16 @@ class Finding(NamedTuple):
 Findings = Iterator[Finding]
 
 
-class Grid(NamedTuple):
-    """The one scale and zero point of a tensor."""
-
-    scale: float
-    zero_point: int
-
-    def __str__(self) -> str:
-        return f"scale {self.scale:.7g} and zero point {self.zero_point}"
-
-
-class Layer(NamedTuple):
-    """An operator that sums products of an integer input and integer weights."""
+class Accumulator(NamedTuple):
+    """The sums of an operator that multiplies an integer input by integer weights."""
 
     at: int
     source: int
     weight: int
     bias: int | None
     output: int
-    grid: Grid
-    """The input's."""
-    weight_scales: Array
+    input_grid: TensorGrid
+    scales: Array
 
 
 @dataclass(frozen=True)
@@ -60,6 +51,11 @@ class Subject:
     faults: Mapping[Key, str]
     measures: Mapping[Key, Measure]
     _usable: dict[int, Quantization | None] = field(default_factory=dict)
+
+    @property
+    def specification(self) -> Target:
+        """Whose kernels say what an operator's scales mean, in any file that the target takes."""
+        return self.target.imports_from or self.target
 
     @property
     def subgraph(self) -> Subgraph:
@@ -122,12 +118,14 @@ class Subject:
             self._usable[index] = q if is_sound else None
         return self._usable[index]
 
-    def grid(self, index: int) -> Grid | None:
+    def grid(self, index: int) -> TensorGrid | None:
         q = self.usable(index)
-        return Grid(q.scale.item(), q.zero_point.item()) if q and q.scale.size == 1 else None
+        if q is None or q.scale.size != 1:
+            return None
+        return TensorGrid(self.tensors[index].dtype, q.scale.item(), q.zero_point.item())
 
     @cached_property
-    def layers(self) -> list[Layer]:
+    def accumulators(self) -> list[Accumulator]:
         found = []
         for at, op in self.operators.items():
             source, weight, bias = map(op.input, rule_of(op).affine or (len(op.inputs),) * 3)
@@ -136,9 +134,9 @@ class Subject:
                 and (grid := self.grid(source))
                 and (q := self.usable(weight))
             ):
-                scales = q.scale.astype(np.float64).reshape(-1)
-                known_bias = bias if bias >= 0 else None
-                found.append(Layer(at, source, weight, known_bias, op.outputs[0], grid, scales))
+                scales = accumulator_scale(grid.scale, q.scale).reshape(-1)
+                operands = source, weight, bias if bias >= 0 else None, op.outputs[0]
+                found.append(Accumulator(at, *operands, grid, scales))
         return found
 
     def sources(self, index: int, through: Callable[[Operator], bool]) -> list[int]:
