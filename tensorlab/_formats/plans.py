@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from tensorlab._core.dtypes import Target
 from tensorlab._core.errors import FormatError, TensorlabError, check_choice, suggest
-from tensorlab._core.schemes import Scheme, choose_target
+from tensorlab._core.schemes import Scheme
 from tensorlab._formats.files import PathLike, atomic_write, read_text
+from tensorlab._targets import choose_target
 
 T = TypeVar("T")
 

@@ -10,6 +10,7 @@ from tensorlab._core.errors import FormatError, UnsupportedError, warn
 from tensorlab._core.graph import Graph, Operator, Subgraph, Tensor
 from tensorlab._formats.files import as_path, atomic_write, read_text
 from tensorlab._ops.operators import rule_of
+from tensorlab._targets import ONE
 
 _TYPES = ("uint8", "int16")
 _GRANULARITIES = {"layer": "tensor", "channel": "channel"}
@@ -146,13 +147,12 @@ def _layers_of(subgraph: Subgraph) -> Iterator[_LayerSetting]:
 
 
 def _kind_of(subgraph: Subgraph, op: Operator) -> str | None:
-    rule = rule_of(op)
-    if not (rule.affine or rule.one.scale_per_value):
+    if not (rule_of(op).affine or ONE.support(op).scale_per_value):
         return None
     weight = subgraph.tensors[op.inputs[1]]
     if not weight.quant or weight.quant.scale is None or not weight.shape:
         return None
     if weight.quant.scale.size > 1:
         return "channel"
-    has_channels = weight.shape[rule.operand(1).channel_axis or 0] > 1
+    has_channels = weight.shape[rule_of(op).operand(1).channel_axis or 0] > 1
     return "layer" if has_channels and weight.dtype.name == "uint8" else None

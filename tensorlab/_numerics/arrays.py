@@ -11,10 +11,11 @@ from tensorlab._arrays.convert import to_array, to_data
 from tensorlab._core.dtypes import Array, dtype_of
 from tensorlab._core.errors import ArgumentError, check_choice
 from tensorlab._core.layouts import axis_of
-from tensorlab._core.schemes import Scheme, choose_target
+from tensorlab._core.schemes import Scheme
 from tensorlab._numerics import fake, tensor
 from tensorlab._numerics.alignment import along_dims, in_order_of
 from tensorlab._numerics.error import error_frame
+from tensorlab._targets import choose_target
 
 # Up to this many codes are kept, so that the values are read once; more are computed when read.
 _KEPT_CODES = 1 << 26

@@ -26,7 +26,7 @@ class Disagreement(Exception):
         self.reason = reason
 
 
-class Call(NamedTuple):
+class Operands(NamedTuple):
     op: Operator
     inputs: Sequence[Tensor | None]
     """None for one that is absent or cannot be read."""
@@ -76,7 +76,7 @@ def _count(shape: Shape) -> Size:
     return None if None in shape else math.prod(size or 0 for size in shape)
 
 
-def _broadcast_pair(call: Call, a: Shape, b: Shape, position: int) -> Shape:
+def _broadcast_pair(call: Operands, a: Shape, b: Shape, position: int) -> Shape:
     pairs = list(zip_longest(a[::-1], b[::-1], fillvalue=1))[::-1]
     call.require(
         all(1 in pair or _agree(*pair) for pair in pairs), position, "they do not broadcast"
@@ -84,20 +84,20 @@ def _broadcast_pair(call: Call, a: Shape, b: Shape, position: int) -> Shape:
     return tuple(y if x == 1 or (x is None and y != 1) else x for x, y in pairs)
 
 
-def _elementwise(call: Call) -> Shape:
+def _elementwise(call: Operands) -> Shape:
     result = call.shape(0)
     for position in range(1, len(call.op.inputs)):
         result = _broadcast_pair(call, result, call.shape(position), position)
     return result
 
 
-def _check_bias(call: Call, position: int, channels: Size) -> None:
+def _check_bias(call: Operands, position: int, channels: Size) -> None:
     if (bias := call.tensor(position)) and bias.is_constant:
         count = _count(call.shape(position))
         call.require(_agree(count, channels), position, f"the bias should have {channels} values")
 
 
-def _slid(call: Call, image: Shape, window: Shape) -> Shape:
+def _slid(call: Operands, image: Shape, window: Shape) -> Shape:
     """The height and width after sliding a window over an NHWC image."""
     sizes: list[Size] = []
     for side, size, extent in zip("hw", image[1:3], window, strict=True):
@@ -116,14 +116,14 @@ def _divides(part: Size, whole: Size) -> bool:
     return part is None or whole is None or (part > 0 and whole % part == 0)
 
 
-def _conv(call: Call) -> Shape:
+def _conv(call: Operands) -> Shape:
     x, w = call.shape(0, 4), call.shape(1, 4)
     call.require(_divides(w[3], x[3]), 1, f"the filter reads {w[3]} channels of {x[3]}")
     _check_bias(call, 2, w[0])
     return (x[0], *_slid(call, x, w[1:3]), w[0])
 
 
-def _depthwise(call: Call) -> Shape:
+def _depthwise(call: Operands) -> Shape:
     x, w = call.shape(0, 4), call.shape(1, 4)
     fits = _agree(w[0], 1) and _divides(x[3], w[3])
     call.require(fits, 1, f"the filter should be (1, H, W, a multiple of {x[3]})")
@@ -131,20 +131,20 @@ def _depthwise(call: Call) -> Shape:
     return (x[0], *_slid(call, x, w[1:3]), w[3])
 
 
-def _transposed_conv(call: Call) -> Shape:
+def _transposed_conv(call: Operands) -> Shape:
     x, w = call.shape(2, 4), call.shape(1, 4)
     call.require(_agree(w[3], x[3]), 1, f"the filter reads {w[3]} channels of {x[3]}")
     _check_bias(call, 3, w[0])
     return (x[0], None, None, w[0])
 
 
-def _pool(call: Call) -> Shape:
+def _pool(call: Operands) -> Shape:
     x = call.shape(0, 4)
     window = (call.op.option("filter_height"), call.op.option("filter_width"))
     return (x[0], *_slid(call, x, window), x[3])
 
 
-def _fully_connected(call: Call) -> Shape:
+def _fully_connected(call: Operands) -> Shape:
     outputs, width = call.shape(1, 2)
     _check_bias(call, 2, outputs)
     x = call.shape(0)
@@ -156,8 +156,8 @@ def _fully_connected(call: Call) -> Shape:
     return (count // width if count is not None and width else None, outputs)
 
 
-def _matmul(*flags: str) -> Callable[[Call], Shape]:
-    def rule(call: Call) -> Shape:
+def _matmul(*flags: str) -> Callable[[Operands], Shape]:
+    def rule(call: Operands) -> Shape:
         sides = []
         for position, flag in enumerate(flags):
             shape = call.shape(position)
@@ -170,13 +170,13 @@ def _matmul(*flags: str) -> Callable[[Call], Shape]:
     return rule
 
 
-def _axis(call: Call, rank: int) -> int:
+def _axis(call: Operands, rank: int) -> int:
     axis = int(call.op.option("axis", 0))
     call.require(-rank <= axis < rank, 0, f"there is no axis {axis}")
     return axis % rank
 
 
-def _concatenation(call: Call) -> Shape:
+def _concatenation(call: Operands) -> Shape:
     shapes = [call.shape(position) for position in range(len(call.op.inputs) or 1)]
     axis = _axis(call, len(shapes[0]) or 1)
     common = (*shapes[0][:axis], None, *shapes[0][axis + 1 :])
@@ -187,7 +187,7 @@ def _concatenation(call: Call) -> Shape:
     return (*common[:axis], total, *common[axis + 1 :])
 
 
-def _pack(call: Call) -> Shape:
+def _pack(call: Operands) -> Shape:
     first = call.shape(0)
     for position in range(len(call.op.inputs)):
         call.require(can_match(first, call.shape(position)), position, "all should have one shape")
@@ -195,14 +195,14 @@ def _pack(call: Call) -> Shape:
     return (*first[:axis], len(call.op.inputs), *first[axis:])
 
 
-def _transpose(call: Call) -> Shape:
+def _transpose(call: Operands) -> Shape:
     x, order = call.shape(0), call.integers(1)
     axes = [axis + len(x) if axis < 0 else axis for axis in order]
     call.require(sorted(axes) == list(range(len(x))), 1, f"{order} is no order of {len(x)} axes")
     return tuple(x[axis] for axis in axes)
 
 
-def _reshape(call: Call) -> Shape:
+def _reshape(call: Operands) -> Shape:
     count = _count(call.shape(0))
     asked = call.integers(1) if call.op.input(1) != ABSENT else call.op.option("new_shape")
     if not asked or 0 in asked:  # ONE reads 0 as "keep this size"
@@ -215,7 +215,7 @@ def _reshape(call: Call) -> Shape:
     return tuple(rest if size == -1 else size for size in asked)
 
 
-def _pad(call: Call) -> Shape:
+def _pad(call: Operands) -> Shape:
     x, pads = call.shape(0), call.integers(1)
     call.require(len(pads) == 2 * len(x), 1, "each axis needs two paddings")
     return tuple(
@@ -223,7 +223,7 @@ def _pad(call: Call) -> Shape:
     )
 
 
-_ROWS: dict[str, Callable[[Call], Shape] | None] = {
+_ROWS: dict[str, Callable[[Operands], Shape] | None] = {
     "CONV_2D": _conv,
     "DEPTHWISE_CONV_2D": _depthwise,
     "TRANSPOSE_CONV": _transposed_conv,
@@ -243,7 +243,7 @@ _ROWS: dict[str, Callable[[Call], Shape] | None] = {
 _RULES = by_type(_ROWS)
 
 
-def output_shape(call: Call) -> Shape | None:
+def output_shape(call: Operands) -> Shape | None:
     """None if there is no telling. Raises `Disagreement` if the operands do not fit each other."""
     default = _elementwise if rule_of(call.op).flow == "broadcast" else None
     rule = _RULES.get(call.op.label, default)

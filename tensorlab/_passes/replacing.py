@@ -10,7 +10,7 @@ from tensorlab._core.dtypes import Target
 from tensorlab._core.errors import ArgumentError, TensorKeyError, UnsupportedError, warn
 from tensorlab._core.graph import ABSENT, Change, Graph, Key
 from tensorlab._core.keys import mention
-from tensorlab._core.quantization import Quantization, parameters_at
+from tensorlab._core.quantization import Quantization, accumulator_scale, parameters_at
 from tensorlab._formats.constants import fault_of, load, quantization_of
 from tensorlab._formats.packings import as_stored_if_held
 from tensorlab._numerics.alignment import in_order_of
@@ -20,6 +20,7 @@ from tensorlab._ops.operators import rule_of
 from tensorlab._passes.hybrid_bias import describe, finish
 from tensorlab._passes.layers import Site
 from tensorlab._passes.rewiring import WeightWiring
+from tensorlab._targets import LITERT
 
 
 def replace_constants(
@@ -130,7 +131,7 @@ def _misfit(site: Site, data: TensorData, old: Quantization | None) -> str | Non
     for op, operand in site.layers:
         rule = rule_of(op)
         is_filter = bool(rule.affine) and operand.role == "weight"
-        if rule.copies or rule.keeps_scale:
+        if LITERT.passes_forward(op):
             return f"{op.type} fixes its scale"
         per_channel = is_filter and data.dtype.name != "uint8"
         axes = {None, old.axis, site.channel_axis if per_channel else None}
@@ -188,7 +189,7 @@ def _rescale_biases(
         bias = load(graph, key)
         source = _fitted(Site(graph, key), given[key])[0] if key in given else bias
         axis = None if new.axis is None else len(bias.shape) - 1
-        grid = Quantization(inputs.scale * new.scale, axis=axis)
+        grid = Quantization(accumulator_scale(inputs.scale, new.scale), axis=axis)
         reason = f"its scale follows that of {site.tensor.name!r}"
         rescaled = _onto_grid(source, bias, grid, mention(graph, key))
         editor.set_constant(node, affine[2], rescaled, "rescaled", reason)

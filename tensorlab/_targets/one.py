@@ -58,6 +58,7 @@ ONE = Target(
         "operator-order": "warning",
         "multiplier-too-large": "warning",
         "weight-range": "warning",
+        "fixed-output-tflite": "warning",
         "weight-range-int16": None,
         "weight-encoding": None,
     },

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 import xarray as xr
 
 from tensorlab._core.data import TensorData
-from tensorlab._core.schemes import Scheme, choose_target
+from tensorlab._core.schemes import Scheme
 from tensorlab._numerics import fake
 from tensorlab._numerics.tensor import quantize
+from tensorlab._targets import choose_target
 from tensorlab._widgets.history import call
 
 Range = tuple[float, float]

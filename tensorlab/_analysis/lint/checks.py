@@ -19,8 +19,8 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 
 class Check(NamedTuple):
     code: str
-    severity: Severity
-    """Unless the target says otherwise."""
+    severity: Severity | None
+    """Unless the target says otherwise. None is for a check that a target must ask for."""
     find: Callable[[Subject], Findings]
 
 
@@ -62,7 +62,7 @@ CHECKS = (
     # What operators promise
     Check("same-parameters", "error", scale_constraints.changed_parameters),
     Check("fixed-output", "error", scale_constraints.wrong_fixed_outputs),
-    Check("fixed-output-tflite", "warning", scale_constraints.tflite_fixed_outputs),
+    Check("fixed-output-tflite", None, scale_constraints.tflite_fixed_outputs),
     # Biases and overflow
     Check("bias-scale", "error", arithmetic.wrong_bias_scales),
     Check("bias-saturated", "error", arithmetic.saturated_biases),

@@ -7,20 +7,29 @@ from tensorlab._analysis.lint.subject import Finding, Findings, Subject
 from tensorlab._core.graph import Operator
 from tensorlab._formats import constants
 from tensorlab._formats.custom_options import decode_custom_options
-from tensorlab._ops.shapes import Call, Disagreement, Shape, can_match, declared_shape, output_shape
+from tensorlab._ops.shapes import (
+    Disagreement,
+    Operands,
+    Shape,
+    can_match,
+    declared_shape,
+    output_shape,
+)
 
 
-def _call(s: Subject, op: Operator) -> Call:
+def _operands(s: Subject, op: Operator) -> Operands:
     keys = [(s.number, index) for index in op.inputs]
     inputs = [None if key[1] < 0 or key in s.faults else s.graph.tensor(key) for key in keys]
     options = decode_custom_options(op.custom_options) if op.custom_options else op.options
-    return Call(op, inputs, lambda at: constants.load(s.graph, keys[at]).stored(), options or {})
+    return Operands(
+        op, inputs, lambda at: constants.load(s.graph, keys[at]).stored(), options or {}
+    )
 
 
 def _results(s: Subject) -> Iterator[tuple[int, Operator, Shape | Disagreement | None]]:
     for at, op in s.operators.items():
         try:
-            yield at, op, output_shape(_call(s, op))
+            yield at, op, output_shape(_operands(s, op))
         except Disagreement as disagreement:
             yield at, op, disagreement
 

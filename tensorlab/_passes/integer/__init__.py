@@ -24,6 +24,7 @@ from tensorlab._passes.integer.records import Range, Request
 from tensorlab._passes.integer.restoring import restore_weights
 from tensorlab._passes.integer.storing import store_constants, store_grids
 from tensorlab._passes.integer.targets import Rules
+from tensorlab._targets import is_quantizable
 
 
 class IntegerQuantizer:
@@ -126,7 +127,7 @@ def _check_structure(graph: Graph, number: int) -> None:
     for at, op in enumerate(subgraph.operators):
         rule = rule_of(op)
         needed = [*op.outputs, *(index for index in op.inputs if index != ABSENT)]
-        if rule.one.quantizes or op.type in ("DEQUANTIZE", "DENSIFY"):
+        if is_quantizable(op) or op.type in ("DEQUANTIZE", "DENSIFY"):
             needed += [*map(op.input, (rule.affine or (0,))[:2]), (*op.outputs, ABSENT)[0]]
         if not all(map(subgraph.has, needed)):
             raise FormatError(

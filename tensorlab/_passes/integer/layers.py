@@ -82,8 +82,8 @@ def _obstacle(draft: Draft, op: Operator, layer: Layer) -> str | None:
 
 
 def _with_runnable_weights(draft: Draft, op: Operator, layer: Layer) -> Layer:
-    rule = rule_of(op)
-    if layer.weights.dtype != "int4" or layer.activations.name in rule.int4_versions:
+    rule, row = rule_of(op), draft.rules.own_rule(op)
+    if layer.weights.dtype != "int4" or layer.activations.name in row.int4_versions:
         return layer
     if rule.affine:
         reason = f"{op.type} has no kernel for int4 weights and {layer.activations} activations"

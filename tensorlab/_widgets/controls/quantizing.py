@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tensorlab._targets import TARGETS
 from tensorlab._widgets.controls.kit import Kit, set_options, show_if
 from tensorlab._widgets.controls.scheme import SchemeControls
 from tensorlab._widgets.state import InspectorState
@@ -9,7 +10,6 @@ from tensorlab._widgets.tensor_state import TensorState
 from tensorlab._widgets.views.tensor.score import ScoreView
 
 _SCOPES = [("this tensor", "tensor"), ("filtered weights", "filtered"), ("all weights", "all")]
-_ACTIVATIONS = {"one": ["uint8", "int16"], "litert": ["dynamic", "int8", "int16"]}
 
 
 def quantize_panel(kit: Kit, state: TensorState) -> Any:
@@ -28,7 +28,7 @@ def _model_actions(kit: Kit, state: InspectorState, restore: Any) -> list[Any]:
         show_if(scope == "tensor", restore)
 
     def show_types() -> None:
-        names = _ACTIVATIONS[state.measurements.baseline.graph.target]
+        names = TARGETS[state.measurements.baseline.graph.target].offered_activations
         options = [("float activations", ""), *((f"{name} activations", name) for name in names)]
         set_options(activations, options, activations.value if activations.value in names else "")
 

@@ -19,6 +19,7 @@ from tensorlab._core.editing import SubgraphEditor, with_input
 from tensorlab._core.graph import BlockDetails, CustomDetails, QuantParams, Signature
 from tensorlab._core.storage import MemoryBlob
 from tensorlab._formats.packings import encode
+from tensorlab._targets import LITERT, ONE
 from tests.builders import Builder, cnn
 
 WINDOW = {"stride_w": 1, "stride_h": 1}
@@ -219,7 +220,10 @@ def test_every_check_is_planted_and_documented():
     assert {fault[0] for fault in FAULTS} == codes - {"fixed-output-tflite"}
     manual = (Path(__file__).parents[3] / "docs" / "lint.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `([a-z0-9-]+)` \| ([a-z ,]+) \|", manual, re.M)
-    severities = {c.code: dict.fromkeys([c.litert or "none", c.one or "none"]) for c in CHECKS}
+    severities = {
+        c.code: dict.fromkeys(t.severities.get(c.code, c.severity) or "none" for t in (LITERT, ONE))
+        for c in CHECKS
+    }
     assert dict(rows) == {code: ", ".join(both) for code, both in severities.items()}
 
 

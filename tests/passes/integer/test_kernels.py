@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tensorlab._ops.operators import RULES
+from tensorlab._targets import LITERT
 from tests.builders import Builder
 from tests.integer import KERNELS, litert, noise, sqnr
 
@@ -116,7 +116,8 @@ def assert_close_to_float(model, quantized, sample, decibels):
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype"), [(name, dtype) for name, rule in RULES.items() for dtype in rule.versions]
+    ("name", "dtype"),
+    [(name, dtype) for name, rule in LITERT.operators.items() for dtype in rule.versions],
 )
 def test_kernel_runs_and_is_close_to_float(name, dtype):
     model, sample = one_operator(name)
@@ -138,12 +139,12 @@ def test_very_fine_and_very_coarse_scales_are_accepted(name, spread, dtype):
 
 @pytest.mark.parametrize("dtype", ["int8", "int16"])
 @pytest.mark.parametrize("scheme", ["int8/tensor", "int4/channel", "int4/tensor"])
-@pytest.mark.parametrize("name", [name for name, rule in RULES.items() if rule.affine])
+@pytest.mark.parametrize("name", [name for name, rule in LITERT.operators.items() if rule.affine])
 def test_other_weight_schemes(name, scheme, dtype):
     model, sample = one_operator(name)
     quantized = model.quantize(scheme, activations=dtype, data=[sample])
     narrow = scheme.startswith("int4")
-    has_kernel = not narrow or dtype in RULES[name].int4_versions
+    has_kernel = not narrow or dtype in LITERT.operators[name].int4_versions
     assert ("fell back" in set(quantized.changes.action)) != has_kernel
     assert ("int4" in set(quantized.tensors.dtype)) == (narrow and has_kernel)
     assert_close_to_float(model, quantized, sample, 14 if narrow else 30)
