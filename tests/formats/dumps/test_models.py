@@ -155,11 +155,19 @@ def test_a_damaged_tensor_is_left_out_and_reported(tmp_path):
     assert json.loads((tmp_path / "manifest.json").read_text())["skipped"][0]["name"] == "bad"
 
 
-@pytest.mark.parametrize("name", ["npz", "bin", "ieb", "all.h5"])
+@pytest.mark.parametrize("name", ["npz", "bin", "ieb", "ieb-text", "npy", "qparam", "all.h5"])
 def test_version_1_keeps_opening(name):
     back = tl.read_dump(VERSION_1 / name, key="fc/w")
     assert (back.dims, back.tl.real().values.tolist()) == (("O", "I"), REAL_WEIGHTS)
     assert tl.read_dump(VERSION_1 / name, key=2).tl.real().values.tolist() == [0.875, -12]
+
+
+@pytest.mark.parametrize("name", ["blocks.npz", "blocks.bin"])
+def test_a_version_1_description_keeps_its_blocks(name):
+    back = tl.read_dump(VERSION_1 / name)
+    assert (back.name, back.dims, back.attrs["stored_dtype"]) == ("w", ("O", "I"), "int4")
+    assert back.tl.quantization.block_shape == (1, 2)
+    assert back.tl.real().values.tolist() == [[7, -3, 3.5, 1]]
 
 
 def test_a_manifest_cannot_be_newer_or_point_outside(tmp_path):
