@@ -91,16 +91,8 @@ class TensorlabBackend(BackendEntrypoint):
                 groups[f"/{node}"] = _node(graph, key).drop_vars(dropped, errors="ignore")
         return groups
 
-    def open_datatree(
-        self,
-        filename_or_obj: Any,
-        *,
-        drop_variables: str | Iterable[str] | None = None,
-        group: keys.KeyLike | None = None,
-    ) -> xr.DataTree:
-        groups = self.open_groups_as_dict(
-            filename_or_obj, drop_variables=drop_variables, group=group
-        )
+    def open_datatree(self, filename_or_obj: Any, **options: Any) -> xr.DataTree:
+        groups = self.open_groups_as_dict(filename_or_obj, **options)
         root = groups.pop("/")
         return xr.DataTree(root, {path[1:]: xr.DataTree(node) for path, node in groups.items()})
 

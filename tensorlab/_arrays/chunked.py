@@ -12,7 +12,7 @@ import numpy as np
 from tensorlab._arrays.lazy import load
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
-from tensorlab._core.storage import Box, Values
+from tensorlab._core.storage import ArrayValues, Box, Values
 from tensorlab._core.views import BandedValues
 
 
@@ -47,24 +47,14 @@ def map_chunks(result: TensorData, source: Any) -> Any:
 
 
 class _Shifted(Values):
-    """Elements from `origin` on."""
+    """Elements from `origin` on. A negative one puts a chunk back at its place in the tensor."""
 
     def __init__(self, values: Values, origin: int) -> None:
         self._values, self._origin = values, origin
 
     def read(self, start: int, stop: int, out: Array | None = None) -> Array:
+        assert self._origin + start >= 0, "not elementwise"
         return self._values.read(self._origin + start, self._origin + stop, out)
-
-
-class _Chunk(Values):
-    """A tensor of which only the run from `origin` on is at hand."""
-
-    def __init__(self, chunk: Array, origin: int) -> None:
-        self._flat, self._origin = chunk.reshape(-1), origin
-
-    def read(self, start: int, stop: int, out: Array | None = None) -> Array:
-        assert self._origin <= start <= stop <= self._origin + self._flat.size, "not elementwise"
-        return self._flat[start - self._origin : stop - self._origin]
 
 
 class _HolePickler(pickle.Pickler):
@@ -83,7 +73,7 @@ class _HoleFiller(pickle.Unpickler):
         self._chunk, self._origin = chunk, origin
 
     def persistent_load(self, dtype: str) -> Values:
-        return _Chunk(np.ascontiguousarray(self._chunk, dtype), self._origin)
+        return _Shifted(ArrayValues(np.ascontiguousarray(self._chunk, dtype)), -self._origin)
 
 
 def _compute_chunk(

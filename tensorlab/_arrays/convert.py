@@ -11,12 +11,14 @@ from tensorlab._arrays.chunked import DaskValues, map_chunks
 from tensorlab._arrays.coordinates import from_coordinates, lost_scales, to_coordinates
 from tensorlab._arrays.lazy import lazy_array, load, unread_values
 from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import TARGET_OF, Array, DType, dtype_of
+from tensorlab._core.dtypes import Array, DType, dtype_of
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError, warn
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import KeyLike, resolve
 from tensorlab._core.scale_tables import fitting_dtype
 from tensorlab._core.storage import ArrayValues, Values
+from tensorlab._formats.packings import as_stored
+from tensorlab._targets import TARGETS
 
 STORED_DTYPE = "stored_dtype"
 QUANTIZATION = "quantization"
@@ -70,7 +72,7 @@ def to_data(array: xr.DataArray | Array, *, borrow: bool = False) -> TensorData:
         tuple(map(str, array.dims)),
         _values(array, dtype, borrow),
         quantization,
-        next((known for known in TARGET_OF.values() if known == str(target)), None),
+        next((known for known in TARGETS if known == str(target)), None),
         {k: v for k, v in array.attrs.items() if k not in _OWN_ATTRS and _is_json({k: v})},
     )
 
@@ -164,11 +166,7 @@ def _still_fits(array: xr.DataArray, dtype: DType) -> bool:
         return True
     held = np.asarray(array.values, dtype.numpy)
     if dtype.kind == "float":
-        import ml_dtypes
-
-        with np.errstate(all="ignore"):
-            narrowed = held.astype(getattr(ml_dtypes, dtype.name)).astype(held.dtype)
-        return np.array_equal(narrowed, held, equal_nan=True)
+        return np.array_equal(as_stored(held, dtype), held, equal_nan=True)
     if dtype.kind in ("int", "ggml") and held.size:
         return bool(dtype.limits[0] <= held.min() and held.max() <= dtype.limits[1])
     return True

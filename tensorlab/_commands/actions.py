@@ -96,10 +96,6 @@ def recipe(model: tl.Model, filler: Any = None, explicit: bool = False) -> str:
     return PlainText(model.to_recipe(filler="explicit" if explicit else filler))
 
 
-def from_recipe(recipe: Any, **options: Any) -> tl.Model:
-    return tl.from_recipe(recipe, **options)
-
-
 def report(model: tl.Model, output: Path) -> None:
     from tensorlab._render.report import write_report
 

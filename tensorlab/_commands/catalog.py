@@ -6,6 +6,7 @@ import tensorlab as tl
 from tensorlab._commands import actions, lab, printing, values
 from tensorlab._commands.command import Argument, Command
 from tensorlab._formats.tables import export_table
+from tensorlab._targets import TARGETS
 
 
 def _output(
@@ -25,7 +26,8 @@ _SUBJECT = (
     Argument("tensor", "only this tensor: a name, an index, or SUBGRAPH:INDEX", nargs="?"),
 )
 _BY = Argument("--by", "`channel` gives a row for each channel")
-_TARGET = Argument("--target", "whose rules apply, `one` or `litert`; by default the format's")
+_TARGETS = " or ".join(f"`{name}`" for name in TARGETS)
+_TARGET = Argument("--target", f"whose rules apply, {_TARGETS}; by default the format's")
 _ACTIVATIONS = Argument(
     "--activations", "`dynamic`, or the type of a full-integer model", values.activations
 )
@@ -62,7 +64,7 @@ _FROM_RECIPE = Command(
     "from_recipe",
     "Build a model from a recipe",
     "test.recipe -o test.circle",
-    actions.from_recipe,
+    lambda recipe, **options: tl.from_recipe(recipe, **options),
     [Argument("recipe", "a recipe file", values.path), _SEED, _MODEL_OUTPUT],
     save=lambda model, path: model.save(path),
 )

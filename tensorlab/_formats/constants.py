@@ -15,11 +15,10 @@ from tensorlab._core.storage import ArrayValues, Blob, Values
 from tensorlab._formats import sparse
 from tensorlab._formats.packings import EncodedBlob, decode, encode, string_offsets
 from tensorlab._formats.scales import (
-    add_block_tables,
     drop_block_tables,
     has_misplaced_axis,
-    is_tabled,
     params_of,
+    quant_table,
     read_quantization,
 )
 from tensorlab._ops.inference import dims_of, role_of
@@ -77,14 +76,9 @@ def store(editor: SubgraphEditor, index: int, data: TensorData) -> None:
 
     Anything can be stored and loaded again; saving refuses what a file cannot hold.
     """
-    q = data.quantization
     drop_block_tables(editor, index)
-    if q is None or not is_tabled(data):
-        quant = None
-    elif q.block_shape is None:
-        quant = params_of(q)
-    else:
-        quant = add_block_tables(editor, editor.tensors[index].name, q)
+    name = editor.tensors[index].name
+    quant = quant_table(data, lambda part, table: editor.add_constant(f"{name}_{part}", table))
     editor.update(
         index,
         dtype=data.dtype,

@@ -76,21 +76,6 @@ def params_of(quantization: Quantization) -> QuantParams:
     return QuantParams(*vectors, quantization.axis or 0)
 
 
-def add_block_tables(editor: SubgraphEditor, name: str, quantization: Quantization) -> QuantParams:
-    """Append the tensors that hold block parameters, and return the table that names them."""
-    block, size = quantization.block_shape, quantization.block_size
-    assert block is not None and size is not None
-    scale, zero_point = quantization.scale, quantization.zero_point
-    with np.errstate(over="ignore"):
-        half = scale.astype(np.float16)
-    scales = editor.add_constant(f"{name}_scales", half if (half == scale).all() else scale)
-    zero_points = ABSENT
-    if np.any(zero_point):
-        zero_points = editor.add_constant(f"{name}_zero_points", zero_point.astype(np.int32))
-    shape = None if block[-1] == size else block
-    return QuantParams(details=BlockDetails(scales, zero_points, size, shape))
-
-
 def quant_table(data: TensorData, add: Callable[[str, Array], int]) -> QuantParams | None:
     """The table for `data`. Block parameters go to `add`, which makes a tensor of them."""
     q = data.quantization

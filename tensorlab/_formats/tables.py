@@ -97,10 +97,6 @@ def _write_xlsx(frame: pd.DataFrame, stream: IO[bytes]) -> None:
     stream.write(zipped.getvalue())
 
 
-def _write_parquet(frame: pd.DataFrame, stream: IO[bytes]) -> None:
-    frame.to_parquet(stream, index=False)
-
-
 def _write_json(frame: pd.DataFrame, stream: IO[bytes]) -> None:
     """A list of rows. pandas' own writer rounds small scales away and turns infinity into null."""
     rows = (
@@ -139,6 +135,6 @@ _READERS: dict[str, Callable[[Path], pd.DataFrame]] = {
 WRITERS: dict[str, Callable[[pd.DataFrame, IO[bytes]], None]] = {
     ".csv": _write_csv,
     ".json": _write_json,
-    ".parquet": _write_parquet,
+    ".parquet": lambda frame, stream: frame.to_parquet(stream, index=False),
     ".xlsx": _write_xlsx,
 }

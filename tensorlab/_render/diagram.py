@@ -10,7 +10,7 @@ from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Graph, Key, Operator, Subgraph
 from tensorlab._formats.constants import fault_of, load
 from tensorlab._ops.inference import role_of
-from tensorlab._ops.operators import rule_of
+from tensorlab._ops.operators import fused_activation, rule_of
 from tensorlab._ops.unpacking import unpacking_of
 from tensorlab._render.formatting import format_shape
 from tensorlab._render.graph_layout import Link, place
@@ -80,11 +80,12 @@ class Diagram:
         shown = node.constants[:_MOST_CONSTANTS]
         results = [self._tensor_label(index) for index in node.tensors[:_MOST_OUTPUTS]]
         shapes = ", ".join(result["shape"] for result in results)
-        count = len(node.tensors)
+        count, op = len(node.tensors), node.operator
+        fused = "NONE" if op is None else fused_activation(self.subgraph.operators[op])
         return {
             "title": node.title,
             "operator": node.operator,
-            "activation": self._fused_activation(node),
+            "activation": None if fused == "NONE" else fused,
             "tensors": results,
             "shapes": f"{count} outputs" if count > _MOST_OUTPUTS else shapes,
             "constants": [self._tensor_label(index) for index in shown],
@@ -130,12 +131,6 @@ class Diagram:
     def _weights(self, node: DiagramNode) -> list[int]:
         found = [i for i in node.constants if role_of(self.graph, (self.number, i)) == "weight"]
         return sorted(found, key=lambda index: -self.subgraph.tensors[index].count)
-
-    def _fused_activation(self, node: DiagramNode) -> str | None:
-        if node.operator is None:
-            return None
-        fused = self.subgraph.operators[node.operator].option("fused_activation_function", "NONE")
-        return None if fused == "NONE" else str(fused)
 
     def _tensor_label(self, index: int) -> dict[str, Any]:
         key, tensor = (self.number, index), self.subgraph.tensors[index]

@@ -60,12 +60,9 @@ class Displayed:
         self.summary = summary
         """The tensor's row of statistics, which is exact even for a draft."""
         self.titles = titles
+        self.is_trial = trial is not None
         self._other = other
         self._trial = trial
-
-    @property
-    def is_trial(self) -> bool:
-        return self._trial is not None
 
     def reading(self, exact: bool, region: Region | None = None) -> Reading:
         """All values if they are asked for or cheap to read, else a sample within the region."""

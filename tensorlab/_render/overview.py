@@ -86,8 +86,8 @@ def interface_of(graph: Graph) -> dict[str, Any]:
         ]
 
     return {
-        "inputs": ports(graph.subgraphs[0].inputs) if graph.subgraphs else [],
-        "outputs": ports(graph.subgraphs[0].outputs) if graph.subgraphs else [],
+        "inputs": ports(graph.subgraphs[0].inputs),
+        "outputs": ports(graph.subgraphs[0].outputs),
         "signatures": [
             {
                 "name": signature.key or "",

@@ -121,7 +121,6 @@ class Tile:
     stays visible. NaN outranks everything.
     """
 
-    viewport: Viewport
     step: tuple[int, int]
     """The rows and the columns of the plane that one cell stands for."""
     layers: list[Array]
@@ -146,7 +145,7 @@ def tile(reading: Reading, viewport: Viewport, most: tuple[int, int]) -> Tile:
             layer[where] = _farther(layer[where], _pool(matrix, row_starts, column_starts))
     if reading.is_sample:
         cells = cells[:, _nearest_seen(seen_rows)][:, :, _nearest_seen(seen_columns)]
-    return Tile(viewport, step, list(cells))
+    return Tile(step, list(cells))
 
 
 def peak(reading: Reading, viewport: Viewport, layer: int) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import ipywidgets
 
@@ -14,11 +14,6 @@ from tensorlab._widgets.events import NothingToShowError
 from tensorlab._widgets.tensor_state import TensorState
 
 S = TypeVar("S", bound=TensorState)
-
-if TYPE_CHECKING:
-    from tensorlab._widgets.controls.kit import Widget as VBox
-else:
-    VBox = ipywidgets.VBox
 
 
 class Snapshot:
@@ -34,7 +29,7 @@ class Snapshot:
         return self._bundle
 
 
-class App(VBox, Generic[S]):
+class App(ipywidgets.VBox, Generic[S]):  # type: ignore[misc]
     def __init__(self, state: S) -> None:
         self._open_state: S | None = state
         self._kit = Kit(state)

@@ -82,7 +82,7 @@ class History:
 
     def __init__(self, original: Version) -> None:
         self._versions = [original]
-        self._at = 0
+        self.edits = 0
         self._made = 0
         self._assumed: dict[str, str] = {}
         self._log: list[Version | tuple[str, tuple[Version, ...]]] = [original]
@@ -93,28 +93,24 @@ class History:
 
     @property
     def current(self) -> Version:
-        return self._versions[self._at]
-
-    @property
-    def edits(self) -> int:
-        return self._at
+        return self._versions[self.edits]
 
     @property
     def undone(self) -> Version | None:
         """The version that redo would bring back."""
-        return self._versions[self._at + 1] if self._at + 1 < len(self._versions) else None
+        return self._versions[self.edits + 1] if self.edits + 1 < len(self._versions) else None
 
     def push(self, model: Model, expression: str, title: str, *needs: Version) -> None:
         """Add a version, which derives from the first of those that its expression `needs`."""
         self._made += 1
         name = f"m{self._made}"
         version = Version(model, name, f"{name} = {expression}", needs, title, needs[0].root)
-        self._at += 1
-        self._versions[self._at :] = [version]
+        self.edits += 1
+        self._versions[self.edits :] = [version]
         self._log.append(version)
 
     def step(self, by: int) -> None:
-        self._at = min(max(self._at + by, 0), len(self._versions) - 1)
+        self.edits = min(max(self.edits + by, 0), len(self._versions) - 1)
 
     def introduce(self, version: Version) -> None:
         self._log.append(version)

@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 from tensorlab._compute.progress import watching
@@ -24,7 +24,6 @@ class BackgroundJob:
     total: int | None = None
     is_cancelled: bool = False
     reported_at: float = 0.0
-    ended: threading.Event = field(default_factory=threading.Event)
 
 
 class Jobs:
@@ -56,10 +55,6 @@ class Jobs:
             self.current.is_cancelled = True
             self._events.changed("status")
 
-    def wait(self) -> None:
-        while job := self.current:
-            job.ended.wait()
-
     def _run(self, job: BackgroundJob, work: Callable[[], R], finish: Callable[[R], None]) -> None:
         failure = None
         try:
@@ -76,7 +71,6 @@ class Jobs:
                 self._events.say(failure)
             else:
                 finish(result)
-        job.ended.set()
 
     def _report(self, job: BackgroundJob, step: str, done: int, total: int | None) -> None:
         if job.is_cancelled:

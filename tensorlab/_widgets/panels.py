@@ -1,6 +1,7 @@
 """The tabs of the inspector's two decks. A panel is built when its tab is first opened."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, get_args
 
 from tensorlab._widgets.controls import measuring
@@ -64,10 +65,10 @@ class Pages:
 
 
 def model_deck(kit: Kit, state: InspectorState) -> list[Any]:
-    def builder(name: str) -> Callable[[], Any]:
-        return lambda: kit.column(map(kit.own, MODEL_PANELS[name](kit, state)), "deck")
+    def build(name: str) -> Any:
+        return kit.column(map(kit.own, MODEL_PANELS[name](kit, state)), "deck")
 
-    pages = Pages(kit, {name: builder(name) for name in MODEL_PANELS})
+    pages = Pages(kit, {name: partial(build, name) for name in MODEL_PANELS})
     tabs = kit.input(
         "ToggleButtons", pages.show, "tabs", options=list(MODEL_PANELS), value="Tensors"
     )
@@ -76,15 +77,12 @@ def model_deck(kit: Kit, state: InspectorState) -> list[Any]:
 
 
 def tensor_deck(kit: Kit, state: TensorState) -> list[Any]:
-    def builder(mode: Mode) -> Callable[[], Any]:
-        return lambda: TENSOR_PANELS[mode](kit, state)
-
     def show() -> None:
         modes.value = state.mode
         pages.show(state.mode)
         show_if(state.mode != "Dump", charts)
 
-    pages = Pages(kit, {mode: builder(mode) for mode in TENSOR_PANELS})
+    pages = Pages(kit, {mode: partial(build, kit, state) for mode, build in TENSOR_PANELS.items()})
     modes = kit.input("ToggleButtons", state.set_mode, "modes", options=get_args(Mode))
     heading = kit.row([kit.own(HeadingView(state)), modes], "about", "ruled")
     halves = [kit.own(HistogramView(state)), kit.own(ChannelsView(state))]

@@ -157,20 +157,11 @@ class InspectorState(TensorState):
         self.adopt(model, expression, f"{name} is {outcome}", current, source)
 
     def _quantize_all(self, scheme: str, activations: str | None) -> None:
+        title = f"All weights are now {scheme}"
+        title += f", with {activations} activations" if activations else ""
+        needs_data = activations not in (None, "dynamic") or scheme.endswith("gptq")
         baseline = self.measurements.baseline
-        calibrated = activations not in (None, "dynamic") or scheme.endswith("gptq")
-        data, data_code = self._data_if(calibrated)
-        expression = call(
-            f"{baseline.variable}.quantize", scheme, activations=activations, data=data_code
-        )
-        title = f"All weights are now {scheme}" + (
-            f", with {activations} activations" if activations else ""
-        )
-        self.jobs.start(
-            "Quantizing",
-            lambda: baseline.model.quantize(scheme, activations=activations, data=data),
-            lambda model: self.adopt(model, expression, title, baseline),
-        )
+        self._quantize(baseline, title, needs_data, scheme, activations=activations)
 
     def _quantize_filtered(self, scheme: str) -> None:
         current, listing = self.history.current, self.listing
@@ -181,19 +172,20 @@ class InspectorState(TensorState):
                 "no weight that feeds a float layer passes the table's filter: widen it, "
                 "or for a full-integer model apply to all weights"
             )
-        data, data_code = self._data_if(scheme.endswith("gptq"))
-        overrides: dict[Any, str] = dict.fromkeys(keys, scheme)
-        expression = call(f"{current.variable}.quantize", None, overrides=overrides, data=data_code)
         title = f"{plural(len(keys), 'weight')} set to {scheme}"
+        overrides = dict.fromkeys(keys, scheme)
+        self._quantize(current, title, scheme.endswith("gptq"), None, overrides=overrides)
+
+    def _quantize(
+        self, source: Version, title: str, needs_data: bool, scheme: str | None, **options: Any
+    ) -> None:
+        data = self.measurements.require_data() if needs_data else None
+        expression = call(f"{source.variable}.quantize", scheme, **options, data=data and data.code)
         self.jobs.start(
             "Quantizing",
-            lambda: current.model.quantize(None, overrides=overrides, data=data),
-            lambda model: self.adopt(model, expression, title, current),
+            lambda: source.model.quantize(scheme, **options, data=data and data.given),
+            lambda model: self.adopt(model, expression, title, source),
         )
-
-    def _data_if(self, is_needed: bool) -> tuple[Any, Code | None]:
-        data = self.measurements.require_data() if is_needed else None
-        return (data.given, data.code) if data else (None, None)
 
     def apply_plan(self) -> None:
         self.planning.apply(self.adopt)

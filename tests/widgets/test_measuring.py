@@ -1,6 +1,7 @@
 """The panels that run the model, and the jobs behind them."""
 
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -117,6 +118,12 @@ def test_a_job_shows_progress_keeps_others_out_and_can_be_cancelled():
     jobs, at_step, go_on = Jobs(events), threading.Event(), threading.Event()
     jobs.in_background = True
 
+    def finish():
+        while jobs.current:
+            time.sleep(0.001)
+        with events.lock:  # the job holds it until it has left its message
+            pass
+
     def work():
         for step in track(range(10), "Counting"):
             if step == 3:
@@ -130,10 +137,10 @@ def test_a_job_shows_progress_keeps_others_out_and_can_be_cancelled():
         jobs.start("Another", work, results.append)
     jobs.cancel()
     go_on.set()
-    jobs.wait()
+    finish()
     assert not results and "cancelled" in events.message.text
     jobs.start("A division", lambda: 1 / 0, results.append)
-    jobs.wait()
+    finish()
     assert events.message == ("error", "Unexpected ZeroDivisionError: division by zero")
 
 

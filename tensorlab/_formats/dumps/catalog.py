@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Literal
 
-from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import DTYPES
 from tensorlab._core.errors import check_choice
 from tensorlab._formats.dumps.containers import (
@@ -44,11 +43,7 @@ class DumpFormat:
 
 
 def _on_data(work: Callable[..., Any]) -> Callable[..., Any]:
-    def on_fitted(fitted: Fitted, *rest: Stream) -> Any:
-        data: TensorData = fitted.data
-        return work(data, *rest)
-
-    return on_fitted
+    return lambda fitted, *rest: work(fitted.data, *rest)
 
 
 _ANY = [dtype for dtype in DTYPES.values() if dtype.kind != "opaque"]

@@ -10,13 +10,14 @@ import numpy as np
 
 from tensorlab._core.data import TensorData
 from tensorlab._core.dims import layout_name
-from tensorlab._core.dtypes import DTYPES, TARGET_OF, Array, DType
+from tensorlab._core.dtypes import DTYPES, Array, DType
 from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import Key
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.scale_tables import block_counts
 from tensorlab._core.storage import Blob
 from tensorlab._formats.dumps.payload import checked_shape
+from tensorlab._targets import TARGETS
 
 Json = dict[str, Any]
 
@@ -54,7 +55,7 @@ def described(data: TensorData, facts: Mapping[str, Any]) -> TensorData:
         name=str(facts.get("name", data.name)),
         dtype=dtype,
         dims=dims,
-        target=facts.get("target") if facts.get("target") in TARGET_OF.values() else None,
+        target=next((name for name in TARGETS if name == facts.get("target")), None),
         notes=dict(facts.get("notes", {})),
     )
 

@@ -7,7 +7,7 @@ import numpy as np
 from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import ABSENT, Graph, Operator, Subgraph, Tensor
 from tensorlab._formats.dumps.description import Json
-from tensorlab._ops.operators import rule_of
+from tensorlab._ops.operators import fused_activation, rule_of
 
 
 def q31(factors: Array) -> tuple[Array, Array]:
@@ -50,7 +50,7 @@ def _layer(subgraph: Subgraph, op: Operator) -> Json | None:
         "bias": None if bias == ABSENT else bias,
         "input_zero_point": _zero_point(x),
         "output_zero_point": _zero_point(y),
-        "activation": op.option("fused_activation_function", "NONE"),
+        "activation": fused_activation(op),
         "multiplier": multiplier.tolist(),
         "shift": shift.tolist(),
     }

@@ -27,7 +27,6 @@ class _Placed(NamedTuple):
     blob: Blob
     lead: bytes
     """The padding in front of the data and, inside the flatbuffer, its length."""
-    start: int
 
 
 class _FileLayout(NamedTuple):
@@ -92,10 +91,10 @@ def _try_layout(
         end = start + blob.nbytes
         if blob in outside:
             struct.pack_into("<Q", wire.out, holes[blob].position, start)
-            placed.append(_Placed(blob, padding, start))
+            placed.append(_Placed(blob, padding))
         elif end <= MAX_FLATBUFFER_BYTES:
             wire.point(holes[blob].position, start - length_size)
-            placed.append(_Placed(blob, padding + struct.pack("<I", blob.nbytes), start))
+            placed.append(_Placed(blob, padding + struct.pack("<I", blob.nbytes)))
         else:
             return None
     return _FileLayout(wire.out, placed, end)
@@ -126,6 +125,6 @@ def _batches(layout: _FileLayout) -> Iterator[list[tuple[_Placed, int]]]:
 
 def _read(batch: list[tuple[_Placed, int]]) -> list[bytes | Array]:
     pieces: list[bytes | Array] = []
-    for (blob, lead, _), at in batch:
+    for (blob, lead), at in batch:
         pieces += [b"" if at else lead, blob.read(at, min(at + _CHUNK, blob.nbytes))]
     return pieces

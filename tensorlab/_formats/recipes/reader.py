@@ -12,8 +12,12 @@ from tensorlab._formats import files
 from tensorlab._formats.recipes import messages
 from tensorlab._formats.recipes.messages import ProtoMessage, string
 from tensorlab._formats.recipes.noise import check_seed
-from tensorlab._formats.recipes.operands import OPERAND_FIELDS, OperandReader
-from tensorlab._formats.recipes.operations import operand_index, operation_fields, read_operation
+from tensorlab._formats.recipes.read_operands import OPERAND_FIELDS, OperandReader
+from tensorlab._formats.recipes.read_operations import (
+    operand_index,
+    operation_fields,
+    read_operation,
+)
 from tensorlab._formats.recipes.syntax import Source, parse
 from tensorlab._formats.recipes.vocabulary import EXTENSIONS_VERSION, SCHEMA_VERSION
 

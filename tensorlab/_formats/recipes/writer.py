@@ -23,8 +23,6 @@ MAX_EXPLICIT_VALUES = 50_000_000
 
 def write_recipe(graph: Graph, choices: Mapping[Key, FillerChoice]) -> str:
     """The recipe's text. What it cannot say is in a warning, and in comments at its top."""
-    if not graph.subgraphs:
-        raise UnsupportedError(f"{graph.name} has no subgraph, and a recipe needs one")
     _check_storable(graph)
     _check_size(graph, choices)
     graph = with_given_values(graph, choices)

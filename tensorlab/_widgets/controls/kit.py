@@ -2,24 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ipywidgets
 
 from tensorlab._widgets.events import Events, Topic
-
-if TYPE_CHECKING:
-
-    class Widget:
-        """ipywidgets has no types; this stands in for the classes that we extend."""
-
-        def __init__(self, *arguments: Any, **traits: Any) -> None: ...
-        def __getattr__(self, name: str) -> Any: ...
-        def close(self) -> None: ...
-        def _repr_mimebundle_(self, **options: Any) -> Any: ...
-
-else:
-    Widget = ipywidgets.Widget
 
 
 class Kit:

@@ -29,15 +29,10 @@ def activations_bar(kit: Kit, state: InspectorState) -> Any:
 
 
 def compare_bar(kit: Kit, state: InspectorState) -> Any:
-    measurements = state.measurements
-
-    def shown() -> str | None:
-        return (measurements.reference.path or "") if measurements.reference else None
-
     reference = _path_field(
-        kit, state, "Reference", measurements.use_reference, shown, "float model"
+        kit, state, "reference", state.measurements.use_reference, "float model"
     )
-    button = kit.button("Compare", measurements.compare, "primary")
+    button = kit.button("Compare", state.measurements.compare, "primary")
     return kit.row(
         [button, kit.group([reference], "push"), _data_field(kit, state, pushed=False)], "ruled"
     )
@@ -83,34 +78,25 @@ def plan_bar(kit: Kit, state: InspectorState) -> Any:
 
 
 def _data_field(kit: Kit, state: InspectorState, pushed: bool = True) -> Any:
-    measurements = state.measurements
-
-    def shown() -> str | None:
-        return (measurements.data.path or "") if measurements.data else None
-
-    field = _path_field(kit, state, "Data", measurements.use_data, shown, ".npy, .npz or .h5")
+    field = _path_field(kit, state, "data", state.measurements.use_data, ".npy, .npz or .h5")
     return kit.group([field], "push") if pushed else field
 
 
 def _path_field(
-    kit: Kit,
-    state: InspectorState,
-    label: str,
-    use: Callable[[str | None], None],
-    shown: Callable[[], str | None],
-    hint: str,
+    kit: Kit, state: InspectorState, name: str, use: Callable[[str | None], None], hint: str
 ) -> Any:
-    """`shown` gives the path in use: empty for an object from Python, None for nothing."""
+    """The path of the measurements' `data` or `reference`; an object from Python has none."""
 
     def show() -> None:
-        path = shown()
-        field.value, field.placeholder = path or "", hint if path is None else "given in Python"
+        source = getattr(state.measurements, name)
+        field.value = (source and source.path) or ""
+        field.placeholder = "given in Python" if source else hint
 
     def load(text: str) -> None:
         use(text.strip().strip("\"'") or None)
 
     field = kit.input(
-        "Text", load, "source", label.lower(), description=label, continuous_update=False
+        "Text", load, "source", name, description=name.title(), continuous_update=False
     )
     kit.follow(["measurements"], show)
     return field

@@ -1,6 +1,6 @@
 """What every view stands on: data stays in the kernel, and the browser gets a frame at a time."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 import anywidget
@@ -16,13 +16,8 @@ S = TypeVar("S", bound=Events)
 
 _FULL_MESSAGE = 400_000  # bytes of arrays, after which further frames go in the next one
 
-if TYPE_CHECKING:
-    from tensorlab._widgets.controls.kit import Widget as AnyWidget
-else:
-    AnyWidget = anywidget.AnyWidget
 
-
-class View(AnyWidget, Generic[S]):
+class View(anywidget.AnyWidget, Generic[S]):  # type: ignore[misc]
     """A drawing, made by `<module>.js` from the frames of `frame`, and styled by `<module>.css`.
 
     `send("zoom", {...})` in the module calls `on_zoom(...)` here, and resolves to its result.

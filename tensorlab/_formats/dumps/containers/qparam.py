@@ -14,6 +14,7 @@ from tensorlab._formats.dumps.description import Json
 from tensorlab._formats.dumps.entries import DumpedTensor, one_tables, with_one_tables
 from tensorlab._formats.dumps.folders import Create, Folder
 from tensorlab._formats.dumps.payload import reading
+from tensorlab._targets import ONE
 
 INDEX = "qparam.json"
 TYPES = [DTYPES[name] for name in ("uint8", "int8", "int16", "int32", "int64")]
@@ -78,7 +79,7 @@ def _load(folder: Folder, name: str, entry: Mapping[str, Any]) -> TensorData:
         with reading(entry[field]):
             return read_npy(folder.open(entry[field]))
 
-    data = replace(array("value"), name=name, target="one")
+    data = replace(array("value"), name=name, target=ONE.name)
     if data.dtype.name != entry["dtype"]:
         raise FormatError(f"{name!r} is listed as {entry['dtype']}, but holds {data.dtype} values")
     scale, zero_point = array("scale").stored(), array("zerop").stored()

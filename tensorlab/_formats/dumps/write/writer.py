@@ -117,12 +117,7 @@ def write_many(
 
 
 def write_constants(
-    graph: Graph,
-    destination: Destination,
-    format: str | None = None,
-    layout: str | None = None,
-    *,
-    scales: bool = True,
+    graph: Graph, destination: Destination, format: str | None, layout: str | None, *, scales: bool
 ) -> pd.DataFrame:
     """Dump a model's constants. ONE's formats also get the parameters of its activations."""
     request = DumpRequest(_format_for_many(destination, format), layout, scales)
