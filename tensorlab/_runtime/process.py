@@ -89,7 +89,19 @@ class Worker:
 
     def run(self, spec: InterpreterSpec, feeds: list[Array] | None) -> list[Array]:
         self.loaded.add(spec.path)
-        results = self._call("run", tuple(spec), feeds)
+        try:
+            self._send("run", tuple(spec), feeds)
+            reply = self._receive()
+        except BaseException:  # LiteRT ignores signals, and its late reply would mislead us
+            self.kill()
+            raise
+        if reply is None:
+            cause = self._cause_of_death()
+            self.kill()
+            raise CrashError(cause)
+        succeeded, results = reply
+        if not succeeded:
+            raise InterpreterError(results)
         with scratch_errors(self._exchange), self._exchange.open("rb") as exchange:
             return [_fetch(exchange, *got) if isinstance(got, tuple) else got for got in results]
 
@@ -112,22 +124,6 @@ class Worker:
             self.process.stdin.close()
         self._exchange.unlink(missing_ok=True)
         self._log.unlink(missing_ok=True)
-
-    def _call(self, method: str, *arguments: object) -> Any:
-        try:
-            self._send(method, *arguments)
-            reply = self._receive()
-        except BaseException:  # LiteRT ignores signals, and its late reply would mislead us
-            self.kill()
-            raise
-        if reply is None:
-            cause = self._cause_of_death()
-            self.kill()
-            raise CrashError(cause)
-        succeeded, value = reply
-        if not succeeded:
-            raise InterpreterError(value)
-        return value
 
     def _send(self, method: str, *arguments: object) -> None:
         assert self.process.stdin

@@ -35,7 +35,7 @@ class Session(AbstractContextManager["Session"]):
         signature: str | None = None,
         kernels: str | None = None,
     ) -> None:
-        self.graph = graph
+        self.graph, self.signature = graph, signature
         self.entry = entry = entry_of(graph, signature)
         self.inputs = Inputs(entry)
         self.outputs = entry.outputs

@@ -6,7 +6,7 @@ first of them, from values that were kept from the unchanged run.
 """
 
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -42,21 +42,20 @@ class _Baseline(NamedTuple):
     outputs: list[TensorData]
 
 
-class Trials(AbstractContextManager["Trials"]):
+class Trials(ExitStack):
     """`samples` are checked ones, as `samples.samples` gives them; they are held in memory."""
 
     def __init__(
         self, graph: Graph, samples: Iterable[list[Array]], signature: str | None = None
     ) -> None:
-        self._graph = graph
+        super().__init__()
+        self._graph, self._signature = graph, signature
         self._entry = entry = entry_of(graph, signature)
-        self._signature = signature
         subgraph = graph.subgraphs[entry.subgraph]
         isolated = isolate(graph, entry.subgraph)
         is_simulated = choose_kernels(isolated, None)[0] == "simulated"
         self._kernels = "simulated" if is_simulated else None
         self._samples = list(samples)
-        self._sessions: list[Session] = []
         try:
             self._start(_stages(subgraph) if len(isolated.subgraphs) == 1 else [subgraph])
         except RunError:  # uncut, it may yet run; if not, the error has the right operator index
@@ -66,7 +65,8 @@ class Trials(AbstractContextManager["Trials"]):
         self.close()
         self._stages = stages
         self._baselines: list[_Baseline] = []
-        self._sessions = [self._session(self._graph, stage, self._kernels) for stage in stages]
+        opened = (self._session(self._graph, stage, self._kernels) for stage in stages)
+        self._sessions = list(map(self.enter_context, opened))
         room = MAX_KEPT_BYTES
         for sample in self._samples:
             fed = {key[1]: array for key, array in zip(self._entry.inputs, sample, strict=True)}
@@ -107,13 +107,6 @@ class Trials(AbstractContextManager["Trials"]):
                 return [before.outputs, self._run(sessions, start, values, before.outputs)]
 
             return feed(run, self._baselines, reducer)
-
-    def close(self) -> None:
-        for session in self._sessions:
-            session.close()
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _session(self, graph: Graph, stage: Subgraph, kernels: str | None) -> Session:
         if len(self._stages) == 1:

@@ -57,7 +57,7 @@ def test_a_second_engine_serves_run_and_compare():
     np.testing.assert_allclose(trace["dense"], m.run(DATA[0], keep="all")["dense"], atol=1e-5)
     other = m.replace({"w": m["w"].values * np.float32(1.1)})
     ours, litert = (tl.compare(m, other, DATA[:4], kernels=k) for k in ("numpy", None))
-    ours, litert = (frame.set_index("name").sqnr[["dense", "y"]] for frame in (ours, litert))
+    ours, litert = (frame.set_index("name_a").sqnr[["dense", "y"]] for frame in (ours, litert))
     np.testing.assert_allclose(ours, litert, atol=0.01)
     assert ours["dense"] == pytest.approx(20, abs=0.01)
 

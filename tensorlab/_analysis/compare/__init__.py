@@ -1,7 +1,7 @@
 """The error between two models, or a model and dumps, tensor by tensor.
 
-`skeleton` and `matching` pair two graphs and `dumps` pairs by name; `alignment` sorts the pairs,
-`measuring` fills in `metrics` from weights and `activations`, and `result` and `visq` present them.
+`topology` and `matching` pair two graphs and `dumps` pairs by name; `alignment` sorts the pairs,
+`weights` and `activations` fill in their `metrics`, and `result` and `visq` present them.
 """
 
 import math
@@ -11,12 +11,12 @@ from numbers import Real
 
 import pandas as pd
 
-from tensorlab._analysis.compare.activations import Side
+from tensorlab._analysis.compare.activations import Side, measure_activations
 from tensorlab._analysis.compare.alignment import Alignment
-from tensorlab._analysis.compare.measuring import measure_activations, measure_weights
 from tensorlab._analysis.compare.result import result_frame
 from tensorlab._analysis.compare.samples import sample_stream
 from tensorlab._analysis.compare.visq import METRICS, visq_text
+from tensorlab._analysis.compare.weights import measure_weights
 from tensorlab._core.errors import ArgumentError, check_choice
 from tensorlab._formats.files import PathLike, atomic_write
 from tensorlab._runtime.samples import sample_count
@@ -46,10 +46,13 @@ def compare(
     # The file is opened first, so that a wrong path does not cost a long run.
     with nullcontext() if visq is None else atomic_write(visq) as file:
         # Activations come first: they are what a wrong argument makes fail.
-        measured = measure_activations(aligned, stream, sample_count(data), kernels, executor)
+        measured = {}
+        if stream is not None and aligned.computed:
+            job = aligned.job(kernels)
+            measured = measure_activations(job, a, b, stream, sample_count(data), executor)
         measured |= measure_weights(aligned, executor)
         if file:
-            named = {aligned.a.name(pair.a): measured[pair] for pair in aligned.computed}
+            named = {aligned.a.tensor(p.a).name: measured[p] for p in aligned.computed}
             file.write(visq_text(a.name, named, metric).encode())
     return result_frame(aligned, measured, ran=stream is not None, tolerance=tolerance)
 

@@ -8,8 +8,9 @@ from tensorlab._analysis.compare.activations import Comparison, Side
 from tensorlab._analysis.compare.dumps import Dump, Listing, match_in_order, match_listings
 from tensorlab._analysis.compare.masks import softmax_inputs
 from tensorlab._analysis.compare.matching import Matching, Pair, match_graphs
+from tensorlab._core.data import TensorData
 from tensorlab._core.errors import ArgumentError
-from tensorlab._core.graph import Graph, Key
+from tensorlab._core.graph import Graph, Key, Tensor
 from tensorlab._core.keys import mention
 from tensorlab._ops.entry import Entry, entry_of
 from tensorlab._ops.inference import role_of
@@ -43,8 +44,8 @@ class ComparedSide:
         )
         return {key: step for step, key in enumerate(computed)}
 
-    def name(self, key: Key) -> str:
-        return self._tensor(key)[0]
+    def tensor(self, key: Key) -> Tensor | TensorData:
+        return self.side.tensors[key] if isinstance(self.side, Dump) else self.side.tensor(key)
 
     def kind(self, key: Key) -> str:
         if isinstance(self.side, Dump):
@@ -55,11 +56,7 @@ class ComparedSide:
         return role if role in ("input", "output") else "activation"
 
     def listing(self, keys: Iterable[Key]) -> Listing:
-        return {key: self._tensor(key) for key in keys}
-
-    def _tensor(self, key: Key) -> tuple[str, int]:
-        found = self.side.tensors[key] if isinstance(self.side, Dump) else self.side.tensor(key)
-        return found.name, found.count
+        return {key: (self.tensor(key).name, self.tensor(key).count) for key in keys}
 
 
 @dataclass(frozen=True)
@@ -76,16 +73,13 @@ class Alignment:
         matching = match_graphs(a, b)
         # Conversion may have dropped the signatures of either side.
         own = signature if a.signatures or not b.signatures else None
-        return cls(
-            ComparedSide(a, own), ComparedSide(b, signature if b.signatures else None), matching
-        )
+        theirs = signature if b.signatures else None
+        return cls(ComparedSide(a, own), ComparedSide(b, theirs), matching)
 
     @property
     def lead(self) -> ComparedSide:
         """The side whose graph says what each tensor is."""
-        return (
-            self.b if isinstance(self.a.side, Dump) and isinstance(self.b.side, Graph) else self.a
-        )
+        return self.b if isinstance(self.a.side, Dump) and self.b.entry else self.a
 
     @property
     def has_dump(self) -> bool:

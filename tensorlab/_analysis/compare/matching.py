@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
-from tensorlab._analysis.compare.pairing import Half, Pairing, alike
-from tensorlab._analysis.compare.skeleton import ACTIVATIONS, Skeleton, Vertex, outline
+from tensorlab._analysis.compare.pairing import Pairing, PairingSide, alike
+from tensorlab._analysis.compare.topology import ACTIVATIONS, Topology, Vertex, shape_key
 from tensorlab._core.graph import Graph, Key
 
 _AGREEING_NAMES = 0.75
@@ -21,6 +21,9 @@ class Pair(NamedTuple):
     b: Key
     how: str
     """`structure`, `name` or `order`; for dumps also `key`."""
+
+    def key(self, side: int) -> Key:
+        return self.b if side else self.a
 
 
 class Matching(NamedTuple):
@@ -46,16 +49,16 @@ def match_graphs(a: Graph, b: Graph) -> Matching:
     while pending or spare:
         one, other = (pending or spare).popleft()
         if one in left_a and other in left_b:
-            pairing = _solve(Skeleton(left_a.pop(one)), Skeleton(left_b.pop(other)))
+            pairing = _solve(Topology(left_a.pop(one)), Topology(left_b.pop(other)))
             _report(pairing, one, other, found)
             pending.extend(pairing.callees)
     return found
 
 
-def _solve(a: Skeleton, b: Skeleton) -> Pairing:
+def _solve(a: Topology, b: Topology) -> Pairing:
     pairing = Pairing(a, b, _trusted_namesakes(a, b))
-    for evidence, stage in _STAGES:
-        pairing.evidence = evidence
+    for how, stage in _STAGES:
+        pairing.how = how
         stage(pairing)
         pairing.spread()
     return pairing
@@ -64,30 +67,28 @@ def _solve(a: Skeleton, b: Skeleton) -> Pairing:
 def _by_fingerprint(pairing: Pairing) -> None:
     """Layers that alone have their past and their future."""
 
-    def fingerprints(side: Skeleton) -> Iterator[tuple[Hashable, Vertex]]:
+    def fingerprints(side: Topology) -> Iterator[tuple[Hashable, Vertex]]:
         for layer in side.layers:
             if layer.op.type not in ACTIVATIONS:
-                yield (
-                    tuple((side.ancestry[i], side.descent.get(i)) for i in layer.op.outputs),
-                    layer,
-                )
+                up, down = side.upstream_hash, side.downstream_hash
+                yield tuple((up[i], down.get(i)) for i in layer.op.outputs), layer
 
-    for one, other in alike(fingerprints(pairing.a.skeleton), fingerprints(pairing.b.skeleton)):
+    for one, other in alike(fingerprints(pairing.a.topology), fingerprints(pairing.b.topology)):
         pairing.propose(one, other)
 
 
 def _layers_by_name(pairing: Pairing) -> None:
     for i, j in pairing.namesakes.items():
-        pairing.propose(pairing.a.skeleton.makers.get(i), pairing.b.skeleton.makers.get(j))
+        pairing.propose(pairing.a.topology.makers.get(i), pairing.b.topology.makers.get(j))
 
 
 def _by_ends(pairing: Pairing) -> None:
     """Inputs with inputs and outputs with outputs: by name, or else by shape and order."""
 
-    def free(half: Half, ends: list[int]) -> list[tuple[Hashable, int]]:
-        return [(outline(half.subgraph.tensors[i]), i) for i in ends if half.is_free(i)]
+    def free(side: PairingSide, ends: list[int]) -> list[tuple[Hashable, int]]:
+        return [(shape_key(side.subgraph.tensors[i]), i) for i in ends if side.is_free(i)]
 
-    for ones, others in zip(pairing.a.skeleton.ends, pairing.b.skeleton.ends, strict=True):
+    for ones, others in zip(pairing.a.topology.ends, pairing.b.topology.ends, strict=True):
         for i in ones:
             if pairing.namesakes.get(i) in others:
                 pairing.link(i, pairing.namesakes[i])
@@ -105,8 +106,8 @@ def _tensors_by_name(pairing: Pairing) -> None:
 def _by_order(pairing: Pairing) -> None:
     """Between stretches that were rewritten, layers with weights still come in the same order."""
     ones, others = (
-        [(x.label, x) for x in half.skeleton.layers if x.has_weights and x not in half.layers]
-        for half in (pairing.a, pairing.b)
+        [(x.label, x) for x in side.topology.layers if x.has_weights and x not in side.layers]
+        for side in (pairing.a, pairing.b)
     )
     for one, other in alike(ones, others, in_order=True):
         pairing.propose(one, other)
@@ -121,20 +122,20 @@ _STAGES: list[tuple[str, Callable[[Pairing], None]]] = [
 ]
 
 
-def _trusted_namesakes(a: Skeleton, b: Skeleton) -> dict[int, int]:
-    def named(side: Skeleton) -> list[tuple[Hashable, int]]:
+def _trusted_namesakes(a: Topology, b: Topology) -> dict[int, int]:
+    def named(side: Topology) -> list[tuple[Hashable, int]]:
         tensors = enumerate(side.subgraph.tensors)
         return [
             (t.name, side.root(i))
             for i, t in tensors
-            if t.name and side.root(i) not in side.plumbing
+            if t.name and side.root(i) not in side.auxiliary
         ]
 
-    def kind(side: Skeleton, index: int) -> Hashable:
+    def kind(side: Topology, index: int) -> Hashable:
         maker = side.makers.get(index)
         if maker and maker.op.type in ACTIVATIONS:
             maker = side.makers.get(maker.op.input(0))
-        return outline(side.subgraph.tensors[index]), maker and maker.op.type
+        return shape_key(side.subgraph.tensors[index]), maker and maker.op.type
 
     common = list(alike(named(a), named(b)))
     agreeing = sum(kind(a, i) == kind(b, j) for i, j in common)
@@ -142,32 +143,32 @@ def _trusted_namesakes(a: Skeleton, b: Skeleton) -> dict[int, int]:
 
 
 def _report(pairing: Pairing, one: int, other: int, into: Matching) -> None:
-    a, b = pairing.a.skeleton, pairing.b.skeleton
+    a, b = pairing.a.topology, pairing.b.topology
     for (i, j), how in pairing.pairs.items():
         into.pairs.extend(Pair((one, x), (other, y), how) for x, y in _forms(a, i, b, j))
         if i in a.ends[0] and j in b.ends[0]:
             into.inputs[other, j] = (one, i)
-    for number, half, remarks in zip(
+    for number, side, remarks in zip(
         (one, other), (pairing.a, pairing.b), into.remarks, strict=True
     ):
-        inner = [index for layer in half.skeleton.layers for index in layer.inner]
-        for index in [*half.skeleton.plumbing, *inner, *half.paired]:
+        inner = [index for layer in side.topology.layers for index in layer.inner]
+        for index in [*side.topology.auxiliary, *inner, *side.paired]:
             remarks[number, index] = None
-        for index in half.fused:
+        for index in side.fused:
             remarks[number, index] = "the other model fuses the activation function after it"
 
 
-def _forms(a: Skeleton, i: int, b: Skeleton, j: int) -> list[tuple[int, int]]:
+def _forms(a: Topology, i: int, b: Topology, j: int) -> list[tuple[int, int]]:
     """The tensors to compare for a pair to which conversions give several forms."""
     if a.subgraph.tensors[i].is_constant:
         return [(i, j)]
     ones, others = a.conversions(i), b.conversions(j)
     if list(ones.values()) == list(others.values()):
         return [(i, j), *zip(ones, others, strict=True)]
-    return [(_telling_form(a, i), _telling_form(b, j))]
+    return [(_compared_form(a, i), _compared_form(b, j))]
 
 
-def _telling_form(side: Skeleton, index: int) -> int:
+def _compared_form(side: Topology, index: int) -> int:
     """An output as the user gets it, an input as the layers get it, or else the layer's result."""
     subgraph, conversions = side.subgraph, side.conversions(index)
     if given := [form for form in (index, *conversions) if form in subgraph.outputs]:

@@ -1,4 +1,4 @@
-"""A growing set of pairs between two skeletons, in which each pair vouches for its neighbours."""
+"""A growing set of pairs between two topologies, in which each pair vouches for its neighbours."""
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import TypeVar
 
-from tensorlab._analysis.compare.skeleton import Skeleton, Vertex, outline
+from tensorlab._analysis.compare.topology import Topology, Vertex, shape_key
 from tensorlab._core.graph import Subgraph, Tensor
 
 T = TypeVar("T")
@@ -29,10 +29,10 @@ def alike(
 
 
 @dataclass(frozen=True)
-class Half:
+class PairingSide:
     """One side of a pairing, and how much of it has been accounted for."""
 
-    skeleton: Skeleton
+    topology: Topology
     paired: set[int] = field(default_factory=set)
     fused: set[int] = field(default_factory=set)
     """Tensors in front of an activation function that the other side has built into its layer."""
@@ -40,25 +40,25 @@ class Half:
 
     @property
     def subgraph(self) -> Subgraph:
-        return self.skeleton.subgraph
+        return self.topology.subgraph
 
     def is_free(self, index: int) -> bool:
         return index not in self.paired and index not in self.fused
 
     def free_readers(self, index: int) -> Iterator[tuple[Hashable, Vertex]]:
-        for layer, position in self.skeleton.readers.get(index, ()):
+        for layer, position in self.topology.readers.get(index, ()):
             if layer not in self.layers:
                 yield (layer.label, layer.place(position)), layer
 
-    def results(self, layer: Vertex, twin: Vertex, other: "Half") -> tuple[int, ...]:
+    def results(self, layer: Vertex, twin: Vertex, other: "PairingSide") -> tuple[int, ...]:
         """A layer's outputs; but its follower's, if the twin has that activation built in."""
-        follower = self.skeleton.follower(layer)
+        follower = self.topology.follower(layer)
         own, fused = (x.op.option("fused_activation_function", "NONE") for x in (layer, twin))
         if not follower or own != "NONE" or len(layer.op.outputs) != 1:
             return layer.op.outputs
         # An integer layer needs no RELU where the range of its output ends at zero.
         is_integer = other.subgraph.tensors[twin.op.outputs[0]].dtype.kind == "int"
-        is_clamped = is_integer and follower.op.type != "TANH" and not other.skeleton.follower(twin)
+        is_clamped = is_integer and follower.op.type != "TANH" and not other.topology.follower(twin)
         if fused != follower.op.type and not is_clamped:
             return layer.op.outputs
         self.layers.add(follower)
@@ -67,13 +67,13 @@ class Half:
 
 
 class Pairing:
-    def __init__(self, a: Skeleton, b: Skeleton, namesakes: Mapping[int, int]) -> None:
-        self.a, self.b = Half(a), Half(b)
+    def __init__(self, a: Topology, b: Topology, namesakes: Mapping[int, int]) -> None:
+        self.a, self.b = PairingSide(a), PairingSide(b)
         self.namesakes = namesakes
         self.pairs: dict[tuple[int, int], str] = {}
         self.callees: list[tuple[int, int]] = []
         """The subgraphs that paired layers call."""
-        self.evidence = "structure"
+        self.how = "structure"
         """What new pairs are put down to."""
         self._proposed: deque[tuple[Vertex, Vertex]] = deque()
 
@@ -90,8 +90,8 @@ class Pairing:
 
     def link(self, i: int, j: int) -> None:
         """Pair what two tensors in like places stand for, behind operators that one side added."""
-        a, b = self.a.skeleton, self.b.skeleton
-        walks = product(enumerate(a.lineage(i)), enumerate(b.lineage(j)))
+        a, b = self.a.topology, self.b.topology
+        walks = product(enumerate(a.upstream(i)), enumerate(b.upstream(j)))
         for (steps_a, x), (steps_b, y) in sorted(walks, key=lambda walk: walk[0][0] + walk[1][0]):
             if a.label_of(x) == b.label_of(y):
                 self.propose(a.makers.get(x), b.makers.get(y))
@@ -109,11 +109,11 @@ class Pairing:
         one, other = a.subgraph.tensors[i], b.subgraph.tensors[j]
         if not _fit(one, other) or not (one.is_constant or (a.is_free(i) and b.is_free(j))):
             return
-        self.pairs[i, j] = self.evidence
+        self.pairs[i, j] = self.how
         a.paired.add(i)
         b.paired.add(j)
-        self.propose(a.skeleton.makers.get(i), b.skeleton.makers.get(j))
-        if i not in a.skeleton.fixed:
+        self.propose(a.topology.makers.get(i), b.topology.makers.get(j))
+        if i not in a.topology.fixed:
             self._proposed.extend(alike(a.free_readers(i), b.free_readers(j)))
 
     def _accept(self, one: Vertex, other: Vertex) -> None:
@@ -133,12 +133,12 @@ class Pairing:
 
     def _likeness_to(self, ones: tuple[int, ...]) -> Callable[[tuple[int, ...]], list[int]]:
         """Ranks an order of operands by kinds of evidence, the strongest first."""
-        a, b = self.a.skeleton, self.b.skeleton
+        a, b = self.a.topology, self.b.topology
         tests: list[Callable[[int, int], bool]] = [
             lambda i, j: (i, j) in self.pairs,
-            lambda i, j: a.ancestry.get(i) == b.ancestry.get(j),
+            lambda i, j: a.upstream_hash.get(i) == b.upstream_hash.get(j),
             lambda i, j: self.namesakes.get(i) == j,
-            lambda i, j: a.descent.get(i) == b.descent.get(j),
+            lambda i, j: a.downstream_hash.get(i) == b.downstream_hash.get(j),
             lambda i, j: a.label_of(i) == b.label_of(j),
             lambda i, j: (i in a.fixed) == (j in b.fixed),
         ]
@@ -148,7 +148,7 @@ class Pairing:
 def _fit(one: Tensor, other: Tensor) -> bool:
     if one.is_constant and other.is_constant:
         return squeezed(one.shape) == squeezed(other.shape)
-    return one.is_constant == other.is_constant and outline(one) == outline(other)
+    return one.is_constant == other.is_constant and shape_key(one) == shape_key(other)
 
 
 def squeezed(shape: tuple[int, ...]) -> list[int]:

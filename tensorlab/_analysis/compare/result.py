@@ -53,20 +53,15 @@ def result_frame(
 
 def _identity(view: ComparedSide, key: Key, side: str) -> Row:
     place = {} if key[0] == LOOSE else {f"subgraph_{side}": key[0], f"id_{side}": key[1]}
-    return {f"name_{side}": printable(view.name(key)), **place}
+    return {f"name_{side}": printable(view.tensor(key).name), **place}
 
 
 def _matched(aligned: Alignment, pair: Pair, errors: PairErrors, tolerance: float | None) -> Row:
     key = aligned.lead_key(pair)
     row = {"kind": aligned.lead.kind(key), "match": pair.how, "note": printable(errors.note)}
-    return (
-        row
-        | _identity(aligned.a, pair.a, "a")
-        | _identity(aligned.b, pair.b, "b")
-        | ({"step": aligned.lead.steps[key]} if key in aligned.lead.steps else {})
-        | _metrics(errors)
-        | {"diverges": _diverges(errors, tolerance)}
-    )
+    row |= _identity(aligned.a, pair.a, "a") | _identity(aligned.b, pair.b, "b")
+    step = {"step": aligned.lead.steps[key]} if key in aligned.lead.steps else {}
+    return row | step | _metrics(errors) | {"diverges": _diverges(errors, tolerance)}
 
 
 def _metrics(errors: PairErrors) -> Row:
@@ -112,11 +107,6 @@ def _unmatched(aligned: Alignment, ran: bool) -> Iterator[Row]:
         for key in keys:
             note = remarks[number].get(key, f"only in {side}")
             if key not in paired and note:
-                row = {
-                    "kind": view.kind(key),
-                    "match": "unmatched",
-                    "note": note,
-                    "diverges": False,
-                }
+                row = {"kind": view.kind(key), "match": "unmatched", "note": note}
                 step = {"step": view.steps.get(key)} if view is aligned.lead else {}
-                yield row | step | _identity(view, key, side)
+                yield row | step | _identity(view, key, side) | {"diverges": False}

@@ -98,11 +98,8 @@ def compensate_weights(
     """The weights for settled `gptq` choices, but for those that hold NaN or the like."""
     passes = list(_passes(_tied_weights(graph, choices, entry_of(graph, signature).subgraph)))
     work = partial(_run_pass, target, signature)
-    if executor is None or not passes:  # each pass shows its own progress
-        results: Iterable[dict[TensorScheme, TensorData]] = (
-            work(graph, samples, p) for p in passes
-        )
-    else:
+    results: Iterable[dict[TensorScheme, TensorData]] = map(partial(work, graph, samples), passes)
+    if executor is not None and passes:  # otherwise each pass shows its own progress
         results = run_shared(work, [graph, samples], passes, "Compensating", executor)
     return {choice: data for result in results for choice, data in result.items()}
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -36,47 +36,14 @@ def sqnr_of(noise: float) -> float:
     return -10 * math.log10(noise) if noise else math.inf
 
 
-@dataclass(frozen=True)
-class Metric:
-    """SQNR, which is always measured, and the base of metrics that average over samples."""
+class Metric(NamedTuple):
+    """SQNR, which is always measured, and perhaps a number to average over the samples."""
 
     name: str
     judged: tuple[int, ...]
     """The positions of the outputs that hold real values, and not indices or text."""
-
-    @property
-    def is_users(self) -> bool:
-        return isinstance(self, _UsersOwn)
-
-    def of_sample(self, reference: Outputs, outputs: Outputs) -> float:
-        return 0.0
-
-
-@dataclass(frozen=True)
-class _Divergence(Metric):
-    probabilities: frozenset[int]
-    """The outputs that have been through a softmax already."""
-
-    def of_sample(self, reference: Outputs, outputs: Outputs) -> float:
-        return sum(
-            _kl(reference[at].real(), outputs[at].real(), at in self.probabilities)
-            for at in self.judged
-        ) / len(self.judged)
-
-
-@dataclass(frozen=True)
-class _UsersOwn(Metric):
-    function: Callable[[Any, Any], Any]
-
-    def of_sample(self, reference: Outputs, outputs: Outputs) -> float:
-        result = self.function(_as_arrays(reference), _as_arrays(outputs))
-        try:
-            return float(np.asarray(result).item())
-        except (TypeError, ValueError):
-            raise ArgumentTypeError(
-                f"the metric {self.name!r} must return one number for a sample's "
-                f"(reference, output), not {repr(result)[:80]}"
-            ) from None
+    of_sample: Callable[[Outputs, Outputs], float] | None = None
+    is_users: bool = False
 
 
 class Scorer:
@@ -89,7 +56,7 @@ class Scorer:
     def add(self, sides: Sequence[Outputs]) -> None:
         wanted, got = sides[0], sides[-1]
         self._energies += [_energies(wanted[i].real(), got[i].real()) for i in self._metric.judged]
-        self._total += self._metric.of_sample(wanted, got)
+        self._total += self._metric.of_sample(wanted, got) if self._metric.of_sample else 0.0
         self._count += 1
 
     def empty(self) -> Self:
@@ -159,8 +126,8 @@ def metric_for(graph: Graph, outputs: list[Key], metric: object) -> Metric:
         )
     if callable(metric):
         name = getattr(metric, "__name__", "")
-        is_usable = name.isidentifier() and name not in _OTHER_COLUMNS
-        return _UsersOwn(name if is_usable else "metric", judged, metric)
+        name = name if name.isidentifier() and name not in _OTHER_COLUMNS else "metric"
+        return Metric(name, judged, partial(_users_value, name, metric), is_users=True)
     if check_choice("metric", metric, ("sqnr", "kl")) == "sqnr":
         return Metric("sqnr", judged)
     judged = tuple(at for at in judged if graph.tensor(outputs[at]).shape[-1:] != (1,))
@@ -169,9 +136,24 @@ def metric_for(graph: Graph, outputs: list[Key], metric: object) -> Metric:
             f"kl needs logits along an output's last axis, and {graph.name} has one value there: "
             "use sqnr, or a function of your own"
         )
-    return _Divergence(
-        "kl", judged, frozenset(at for at in judged if _sums_to_1(graph, outputs[at]))
-    )
+    are_probabilities = {at: _sums_to_1(graph, outputs[at]) for at in judged}
+    return Metric("kl", judged, partial(_mean_kl, are_probabilities))
+
+
+def _mean_kl(are_probabilities: dict[int, bool], wanted: Outputs, got: Outputs) -> float:
+    each = [_kl(wanted[at].real(), got[at].real(), flag) for at, flag in are_probabilities.items()]
+    return sum(each) / len(each)
+
+
+def _users_value(name: str, function: Callable[..., Any], wanted: Outputs, got: Outputs) -> float:
+    result = function(_as_arrays(wanted), _as_arrays(got))
+    try:
+        return float(np.asarray(result).item())
+    except (TypeError, ValueError):
+        raise ArgumentTypeError(
+            f"the metric {name!r} must return one number for a sample's "
+            f"(reference, output), not {repr(result)[:80]}"
+        ) from None
 
 
 def _sums_to_1(graph: Graph, key: Key) -> bool:

@@ -76,24 +76,20 @@ def stored_bytes(data: TensorData) -> int:
 def _try_each(
     metric: Metric, graph: Graph, given: TrialInputs, choices: Iterable[TensorScheme]
 ) -> list[Effect]:
+    effects = []
     with Trials(graph, given.samples, given.signature) as trials:
-        return [_try(graph, given, metric, trials, choice) for choice in choices]
-
-
-def _try(
-    graph: Graph, given: TrialInputs, metric: Metric, trials: Trials, choice: TensorScheme
-) -> Effect:
-    (key, scheme), scorer = choice, Scorer(metric)
-    with collecting_warnings() as notes:
-        if key in given.grids:
-            trials.run(scorer, activations={key: given.grids[key]})
-            nbytes = given.grids[key].dtype.nbytes(graph.tensor(key).count)
-        else:
-            axis = Site(graph, key).channel_axis
-            data = given.compensated.get(choice) or quantize(
-                load(graph, key), uncompensated(scheme), given.target, axis=axis
-            )
-            hybrid = given.target if given.is_dynamic else None
-            trials.run(scorer, weights={key: data}, hybrid=hybrid)
-            nbytes = stored_bytes(data)
-    return Effect(scorer.score, nbytes, "; ".join(notes))
+        for choice in choices:
+            (key, scheme), scorer = choice, Scorer(metric)
+            with collecting_warnings() as notes:
+                if grid := given.grids.get(key):
+                    trials.run(scorer, activations={key: grid})
+                    nbytes = grid.dtype.nbytes(graph.tensor(key).count)
+                else:
+                    plain, axis = uncompensated(scheme), Site(graph, key).channel_axis
+                    data = given.compensated.get(choice)
+                    data = data or quantize(load(graph, key), plain, given.target, axis=axis)
+                    hybrid = given.target if given.is_dynamic else None
+                    trials.run(scorer, weights={key: data}, hybrid=hybrid)
+                    nbytes = stored_bytes(data)
+            effects.append(Effect(scorer.score, nbytes, "; ".join(notes)))
+    return effects

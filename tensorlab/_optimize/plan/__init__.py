@@ -16,7 +16,7 @@ from tensorlab._formats.plans import PlanEntry, PlanRecord, Point, Results
 from tensorlab._ops.entry import entry_of
 from tensorlab._optimize.pipeline import Built
 from tensorlab._optimize.plan.candidates import Candidates, Verified
-from tensorlab._optimize.plan.options import Effects, rows_of, runnable
+from tensorlab._optimize.plan.effects import Effects, rows_of, runnable
 from tensorlab._optimize.plan.sizes import format_for_target
 from tensorlab._targets import TARGETS
 

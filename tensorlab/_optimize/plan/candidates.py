@@ -15,8 +15,8 @@ from tensorlab._core.schemes import Scheme
 from tensorlab._formats.plans import Point
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._optimize.pipeline import Built, run_pipeline
+from tensorlab._optimize.plan.effects import Effects, TiedWeights
 from tensorlab._optimize.plan.knapsack import ParetoFront
-from tensorlab._optimize.plan.options import Effects, TiedWeights
 from tensorlab._optimize.plan.sizes import budgeted_size, quickest
 from tensorlab._runtime.session import Session
 

@@ -38,15 +38,15 @@ class Vertex:
         return 0 if self.is_commutative else position
 
 
-def outline(tensor: Tensor) -> tuple[int, ...]:
+def shape_key(tensor: Tensor) -> tuple[int, ...]:
     """A constant's shape, or an activation's without the batch."""
     return tensor.shape if tensor.is_constant or len(tensor.shape) < 2 else (-1, *tensor.shape[1:])
 
 
-class Skeleton:
+class Topology:
     def __init__(self, subgraph: Subgraph) -> None:
         self.subgraph = subgraph
-        self.plumbing: set[int] = set()
+        self.auxiliary: set[int] = set()
         """Tensors that exist only to decode or convert others."""
         self.fixed = {i for i, tensor in enumerate(subgraph.tensors) if tensor.is_constant}
         """Constants, and all that is computed from them alone."""
@@ -71,7 +71,7 @@ class Skeleton:
         """That of the layer that makes a tensor; None for inputs and constants."""
         return self.makers[index].label if index in self.makers else None
 
-    def lineage(self, index: int) -> list[int]:
+    def upstream(self, index: int) -> list[int]:
         """A tensor, and those that it comes from through a few small steps without weights."""
         found = [index]
         while len(found) <= _INSERTED_STEPS and (maker := self.makers.get(found[-1])):
@@ -97,9 +97,11 @@ class Skeleton:
         return [i for i in inputs if has(i)], [self.root(i) for i in outputs if has(i)]
 
     @cached_property
-    def ancestry(self) -> dict[int, int]:
+    def upstream_hash(self) -> dict[int, int]:
         """For each tensor, a hash of all that leads to it."""
-        found = {i: hash((t.is_constant, outline(t))) for i, t in enumerate(self.subgraph.tensors)}
+        found = {
+            i: hash((t.is_constant, shape_key(t))) for i, t in enumerate(self.subgraph.tensors)
+        }
         for layer in self.layers:
             rule, inputs = rule_of(layer.op), layer.op.inputs
             # Exporters add and drop biases of zeros, and give a shape as an operand or an option.
@@ -114,7 +116,7 @@ class Skeleton:
         return found
 
     @cached_property
-    def descent(self) -> dict[int, int]:
+    def downstream_hash(self) -> dict[int, int]:
         """For each tensor, a hash of all that it leads to: a sum, so that order does not count."""
         found = dict.fromkeys(self.ends[1], 1)
         for layer in reversed(self.layers):
@@ -147,8 +149,8 @@ class Skeleton:
         """Hide the arithmetic that decodes weights, with its tables, and return its operators."""
         steps, unpacked = unpacking_steps(self.subgraph), unpacked_constants(self.subgraph)
         for op in map(self.subgraph.operators.__getitem__, steps):
-            self.plumbing.update(op.inputs, op.outputs)
-        self.plumbing.difference_update(unpacked.values())
+            self.auxiliary.update(op.inputs, op.outputs)
+        self.auxiliary.difference_update(unpacked.values())
         for result, weight in unpacked.items():
             self._note_form(weight, result)
         return steps
@@ -164,7 +166,7 @@ class Skeleton:
     def _note_form(self, source: int, result: int) -> None:
         root = self._roots[result] = self.root(source)
         self._forms.setdefault(root, []).append(result)
-        self.plumbing.add(result)
+        self.auxiliary.add(result)
 
     def _only_reader(self, op: Operator) -> int | None:
         uses = self.subgraph.uses.get(op.outputs[0], ()) if len(op.outputs) == 1 else ()
@@ -186,15 +188,13 @@ class Skeleton:
             for at, index in enumerate(op.inputs)
             if index in self.fixed and rule.operand(at).role == "weight"
         ]
-        label = (op.label, *weights, *(outline(tensors[i]) for i in op.outputs))
+        label = (op.label, *weights, *(shape_key(tensors[i]) for i in op.outputs))
         return Vertex(op, label, bool(weights), inner)
 
     def _as_gather(self, op: Operator) -> tuple[Operator, tuple[int, ...]]:
         """Quantizers turn a GATHER into a lookup, between two reshapes if the ids are not flat."""
-        operators, gather = (
-            self.subgraph.operators,
-            replace(op, type="GATHER", inputs=op.inputs[::-1]),
-        )
+        operators = self.subgraph.operators
+        gather = replace(op, type="GATHER", inputs=op.inputs[::-1])
         before, after = self.subgraph.producers.get(op.inputs[0]), self._only_reader(op)
         if after is not None and self._converts(operators[after]):
             after = self._only_reader(operators[after])
@@ -203,6 +203,6 @@ class Skeleton:
         flatten, restore = operators[before], operators[after]
         if {flatten.type, restore.type} != {"RESHAPE"} or self._only_reader(flatten) is None:
             return gather, ()
-        self.plumbing |= self.fixed & {flatten.input(1), restore.input(1)}
+        self.auxiliary |= self.fixed & {flatten.input(1), restore.input(1)}
         whole = replace(gather, inputs=(op.inputs[1], flatten.input(0)), outputs=restore.outputs)
         return whole, (op.inputs[0], op.outputs[0])
