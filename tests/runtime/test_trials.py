@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-import tensorlab as tl
 from tensorlab._arrays.convert import to_data
 from tensorlab._core.dtypes import DTYPES
 from tensorlab._core.keys import resolve
+from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._runtime import trials
 from tests.builders import Builder
 
@@ -56,7 +56,7 @@ def test_trials(monkeypatch, stage_bytes, kept_bytes):
             results = t.run(Collected(), weights={resolve(m._graph, name): to_data(q)})
             check(results, {name: lambda _, q=q: q.tl.real().values})
         for name in ("x", "first", "second", "sum"):
-            grid = DTYPES["int4"], tl.Quantization(0.25)
+            grid = TensorGrid(DTYPES["int4"], 0.25, 0)
             results = t.run(Collected(), activations={resolve(m._graph, name): grid})
             check(results, {name: lambda x: np.round(x * 4).clip(-8, 7) / 4})
         check(t.run(Collected()), {})
