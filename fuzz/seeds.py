@@ -11,7 +11,7 @@ import numpy as np
 
 import tensorlab as tl
 from tensorlab._core.schemes import KINDS
-from tensorlab._formats.dumps import FORMATS
+from tensorlab._formats.dumps.catalog import FORMATS
 from tests.builders import Builder
 from tests.upstream import file_of, table
 

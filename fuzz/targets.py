@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import tensorlab as tl
 from fuzz import seeds
-from tensorlab._formats.dumps import read_many
+from tensorlab._formats.dumps.read.reader import read_many
 from tensorlab._render.report import write_report
 
 MAX_COUNT = 1 << 20

@@ -13,6 +13,8 @@ from pathlib import Path
 import xarray as xr
 
 import tensorlab as tl
+from tensorlab._formats.dumps.write.writer import DumpReport
+from tensorlab._widgets.inspector import TensorViewer
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 
@@ -38,7 +40,8 @@ page, so edit the docstrings and not the page. The examples assume `import numpy
 | `FillerLike` | A `TensorFiller`, a dict of changes to the default one, or `"explicit"` |"""
 
 # Users get these from other calls, so their constructors are private.
-NOT_CONSTRUCTED = (tl.Model, tl.Plan, tl.Trace, xr.DataArray.tl)
+RETURNED = (DumpReport, TensorViewer)
+NOT_CONSTRUCTED = (tl.Model, tl.Plan, tl.Trace, xr.DataArray.tl, *RETURNED)
 OPERATORS = ("__getitem__", "__iter__", "__contains__")
 WIDTH = 100
 
@@ -131,7 +134,7 @@ def reference():
             blocks += entry(f"tl.{name}", value)
     blocks += class_section("Model", "Model", tl.Model)
     blocks += class_section("The .tl accessor", "DataArray.tl", xr.DataArray.tl)
-    for cls in classes:
+    for cls in (*classes, *RETURNED):
         if cls not in (tl.Model, *errors):
             blocks += class_section(cls.__name__, cls.__name__, cls)
     errors.sort(key=lambda error: not error.__name__.startswith("Tensorlab"))

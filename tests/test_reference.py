@@ -1,5 +1,6 @@
 """docs/reference.md is current, and leaves out no public name."""
 
+import inspect
 import runpy
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import pytest
 import xarray as xr
 
 import tensorlab as tl
+from tensorlab._formats.dumps.write.writer import DumpReport
+from tensorlab._widgets.inspector import TensorViewer
 
 ROOT = Path(__file__).parents[1]
 PAGE = (ROOT / "docs" / "reference.md").read_text("utf-8")
@@ -22,15 +25,15 @@ def test_each_top_name_is_there(name):
     assert f"`tl.{name}`" in PAGE or f"\n## {name}\n" in PAGE
 
 
-@pytest.mark.parametrize(
-    ("prefix", "owner"),
-    [
-        ("Model", tl.Model),
-        ("DataArray.tl", xr.DataArray.tl),
-        ("Plan", tl.Plan),
-        ("Trace", tl.Trace),
-    ],
-)
-def test_each_member_is_there(prefix, owner):
-    names = [name for name in dir(owner) if not name.startswith("_")]
-    assert [name for name in names if f"### `{prefix}.{name}`" not in PAGE] == []
+OWNERS = {name: getattr(tl, name) for name in tl.__all__ if not name.endswith(("Error", "Warning"))}
+OWNERS |= {"DataArray.tl": xr.DataArray.tl, "TensorViewer": TensorViewer, "DumpReport": DumpReport}
+
+
+@pytest.mark.parametrize("prefix", [name for name in OWNERS if isinstance(OWNERS[name], type)])
+def test_each_member_is_there(prefix):
+    ours = [base for base in OWNERS[prefix].__mro__ if base.__module__.startswith("tensorlab")]
+    names = {n for base in ours for n in (*vars(base), *inspect.get_annotations(base))}
+    section = PAGE.split("\n## " + prefix.replace("DataArray.tl", "The .tl accessor") + "\n")[1]
+    section = section.split("\n## ")[0]
+    missing = [n for n in names if f"`{prefix}.{n}`" not in section and f"| `{n}` |" not in section]
+    assert [name for name in missing if not name.startswith("_")] == []

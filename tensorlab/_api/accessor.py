@@ -15,7 +15,7 @@ from tensorlab._core.dtypes import Array
 from tensorlab._core.layouts import Layout
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.schemes import Scheme
-from tensorlab._formats.dumps import Destination, DumpReport, write_tensor
+from tensorlab._formats.dumps.write.writer import Destination, DumpReport, write_tensor
 from tensorlab._numerics import arrays
 
 if TYPE_CHECKING:

@@ -66,7 +66,7 @@ def compare(
 
 def _side(given: object) -> "Side":
     from tensorlab._analysis.compare.dumps import Dump
-    from tensorlab._formats.dumps import read_many
+    from tensorlab._formats.dumps.read.reader import read_many
 
     if isinstance(given, Model):
         return given._graph

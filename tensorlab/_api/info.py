@@ -14,7 +14,7 @@ from tensorlab._arrays.convert import to_array
 from tensorlab._core import layouts, rearrange
 from tensorlab._core.data import TensorData
 from tensorlab._core.dims import Dims, is_unnamed, layout_name
-from tensorlab._core.dtypes import Target, dtype_of
+from tensorlab._core.dtypes import TargetName, dtype_of
 from tensorlab._core.errors import ArgumentError, FormatError, UnsupportedError
 from tensorlab._core.graph import Graph, Key, Subgraph
 from tensorlab._core.layouts import Layout
@@ -73,7 +73,7 @@ class TensorInfo:
     """The operators that read it."""
     damage: str | None = None
     """What is wrong with the tensor in its file."""
-    _target: Target | None = None
+    _target: TargetName | None = None
 
     def __hash__(self) -> int:
         """So that it can be a key in a dict of inputs, overrides or new values."""

@@ -28,17 +28,18 @@ from tensorlab._core.errors import warn
 from tensorlab._core.extraction import extract
 from tensorlab._core.graph import Change, Graph
 from tensorlab._core.keys import KeyLike, has_key, resolve, resolve_all, shortest_key
-from tensorlab._core.schemes import Scheme, choose_target
+from tensorlab._core.schemes import Scheme
 from tensorlab._core.storage import Blob
 from tensorlab._formats.constants import load
-from tensorlab._formats.dumps import Destination, write_constants
+from tensorlab._formats.dumps.write.writer import Destination, write_constants
 from tensorlab._formats.files import PathLike
 from tensorlab._formats.flatbuffer.numbering import buffer_bytes, operator_codes
 from tensorlab._formats.flatbuffer.reader import read_blob
-from tensorlab._formats.metadata import decode_metadata, follow_operators
+from tensorlab._formats.metadata import decoded_metadata
 from tensorlab._ops.entry import entry_of
 from tensorlab._passes.overrides import Overrides
 from tensorlab._render.cards import model_card
+from tensorlab._targets import choose_target
 
 if TYPE_CHECKING:
     from tensorlab._api.filler import FillerLike
@@ -125,8 +126,7 @@ class Model:
         >>> tl.sample().metadata
         {}
         """
-        entries = follow_operators(self._graph).metadata
-        return {entry.name: decode_metadata(entry) for entry in entries}
+        return decoded_metadata(self._graph)
 
     @property
     def operator_codes(self) -> list[str]:
@@ -530,10 +530,8 @@ class Model:
         ['flat/shape']
         """
         from tensorlab._api.filler import choices_for
-        from tensorlab._formats.recipes.noise import check_seed
         from tensorlab._formats.recipes.refill import refill
 
-        seed = check_seed(seed)
         return type(self)(*refill(self._graph, choices_for(self, filler), seed))
 
     @property

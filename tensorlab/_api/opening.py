@@ -9,8 +9,8 @@ import xarray as xr
 from tensorlab._api.model import Model
 from tensorlab._arrays.convert import to_array
 from tensorlab._core.keys import KeyLike
-from tensorlab._formats.dumps import Source as DumpSource
-from tensorlab._formats.dumps import read_tensor
+from tensorlab._formats.dumps.read.reader import Source as DumpSource
+from tensorlab._formats.dumps.read.reader import read_tensor
 from tensorlab._formats.flatbuffer.reader import read_model
 from tensorlab._formats.sources import Source
 

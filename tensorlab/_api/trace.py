@@ -11,7 +11,7 @@ from tensorlab._core.data import TensorData
 from tensorlab._core.errors import TensorKeyError, TensorlabError
 from tensorlab._core.graph import Key
 from tensorlab._core.keys import KeyLike, mention, shortest_key
-from tensorlab._formats.dumps import Destination, write_many
+from tensorlab._formats.dumps.write.writer import Destination, write_many
 from tensorlab._ops.entry import Entry
 from tensorlab._ops.inference import role_of
 from tensorlab._render.cards import trace_card

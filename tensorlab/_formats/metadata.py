@@ -1,8 +1,9 @@
 """ONE's metadata tables: a u32 count, then entries of a u32 id, a u32 length and the payload."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from tensorlab._core.graph import Graph, Metadata
 from tensorlab._core.storage import MemoryBlob
@@ -12,7 +13,11 @@ _ORIGINS = "ONE_op_table"
 _PLAN = "ONE_execution_plan_table"
 
 
-def decode_metadata(entry: Metadata) -> bytes | dict[int, str] | dict[int, list[int]]:
+def decoded_metadata(graph: Graph) -> dict[str, Any]:
+    return {entry.name: _decoded(entry) for entry in follow_operators(graph).metadata}
+
+
+def _decoded(entry: Metadata) -> bytes | dict[int, str] | dict[int, list[int]]:
     """One of ONE's tables as a dict; anything else, and a damaged table, as bytes."""
     raw = entry.data.tobytes() if entry.data else b""
     if entry.name == _SOURCES and (names := _entries(raw, 1)) is not None:
@@ -24,7 +29,7 @@ def decode_metadata(entry: Metadata) -> bytes | dict[int, str] | dict[int, list[
 
 def follow_operators(graph: Graph) -> Graph:
     """Renumber ONE's operator table after operators moved, and drop its memory plan."""
-    if graph.source is not None or not graph.subgraphs:
+    if graph.source is not None:
         return graph
     origins = [op.origin for op in graph.subgraphs[0].operators]
     kept = []
@@ -34,13 +39,9 @@ def follow_operators(graph: Graph) -> Graph:
             new = {at: old[was] for at, was in enumerate(origins) if was is not None and was in old}
             if new != old:
                 entry = Metadata(entry.name, MemoryBlob(_encode(new)))
-        if entry.name != _PLAN or _is_in_order(origins):
+        if entry.name != _PLAN or origins == list(range(len(origins))):
             kept.append(entry)
     return replace(graph, metadata=tuple(kept))
-
-
-def _is_in_order(origins: Sequence[int | None]) -> bool:
-    return list(origins) == list(range(len(origins)))
 
 
 def _entries(raw: bytes, unit: int) -> dict[int, bytes] | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
-from tensorlab._core.dtypes import Target
+from tensorlab._core.dtypes import TargetName
 from tensorlab._core.errors import FormatError, TensorlabError, check_choice, suggest
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.files import PathLike, atomic_write, read_text
@@ -58,7 +58,7 @@ class Results(NamedTuple):
 class PlanRecord:
     weights: tuple[PlanEntry, ...]
     model: str | None = None
-    target: Target | None = None
+    target: TargetName | None = None
     activations: str | None = None
     signature: str | None = None
     max_bytes: int | None = None

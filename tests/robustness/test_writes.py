@@ -13,7 +13,7 @@ import pytest
 import tensorlab as tl
 from tensorlab._commands.actions import report, save_text
 from tensorlab._formats import workers
-from tensorlab._formats.dumps import FORMATS
+from tensorlab._formats.dumps.catalog import FORMATS
 from tensorlab._formats.tables import WRITERS, export_table
 from tensorlab._runtime import process
 from tests.builders import Builder, cnn

@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 import tensorlab as tl
-from tensorlab._formats.dumps import FORMATS
+from tensorlab._formats.dumps.catalog import FORMATS
 from tests import builders
 
 KEY = "hidden/weight"

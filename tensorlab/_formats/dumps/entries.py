@@ -41,12 +41,8 @@ def with_one_tables(data: TensorData, scale: Array, zero_point: Array, axis: int
     """The inverse of `one_tables`."""
     if len(data.shape) == 1:
         axis = 0  # old converters gave a bias the axis of its filter
-    parameters = {
-        "scale": scale,
-        "zero_point": zero_point,
-        "axis": axis if scale.size != 1 else None,
-    }
-    return with_parameters(data, parameters)
+    channels = axis if scale.size != 1 else None
+    return with_parameters(data, {"scale": scale, "zero_point": zero_point, "axis": channels})
 
 
 def stored_tables(graph: Graph, key: Key) -> dict[str, Array]:

@@ -15,7 +15,7 @@ from tensorlab._core.storage import PIECE, Blob, Box, box_shape, box_span
 from tensorlab._formats import constants
 from tensorlab._formats.packings import as_stored
 from tensorlab._formats.recipes.choices import FillerChoice, with_given_values, with_tensors
-from tensorlab._formats.recipes.noise import Noise, value_range
+from tensorlab._formats.recipes.noise import Noise, check_seed, value_range
 from tensorlab._formats.recipes.stored import ValueSummary, holding, moments, stored_values
 
 _OWN_STREAM = 1  # or a model from a recipe would be refilled with the values that it has
@@ -29,7 +29,7 @@ Where = Box | list[Array]
 def refill(
     graph: Graph, choices: Mapping[Key, FillerChoice], seed: int
 ) -> tuple[Graph, list[Change]]:
-    graph = with_given_values(graph, choices)
+    seed, graph = check_seed(seed), with_given_values(graph, choices)
     tensors: dict[Key, Tensor] = {}
     shared: dict[tuple[Blob | None, DType, int], Blob | None] = {}
     changes = []

@@ -6,9 +6,10 @@ from typing import Any
 from tensorlab._core.dims import is_unnamed, layout_name
 from tensorlab._core.errors import TensorlabError
 from tensorlab._formats.blocked import BLOCKED
-from tensorlab._formats.dumps import FORMATS, header_preview
+from tensorlab._formats.dumps.catalog import FORMATS
 from tensorlab._formats.dumps.containers import raw
 from tensorlab._formats.dumps.folders import safe_stem
+from tensorlab._formats.dumps.write.writer import header_preview
 from tensorlab._widgets.controls.files import FileControls
 from tensorlab._widgets.controls.kit import Kit, set_options
 from tensorlab._widgets.events import NothingToShowError

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import tensorlab as tl
-from tensorlab._formats.dumps import FORMATS
+from tensorlab._formats.dumps.catalog import FORMATS
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorlab.TensorlabWarning")
 

@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import tensorlab as tl
-from tensorlab._formats.dumps import read_many
+from tensorlab._formats.dumps.read.reader import read_many
 
 pytestmark = pytest.mark.filterwarnings("error::tensorlab.TensorlabWarning")
 WIDE, NARROW = "<4s2BBB7IB3x4Q", "<4s2BBB7IB3x4I"

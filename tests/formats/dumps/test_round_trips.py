@@ -15,8 +15,10 @@ import tensorlab as tl
 from tensorlab._core.data import BoxValues, TensorData
 from tensorlab._core.dtypes import FLOAT32, dtype_of
 from tensorlab._core.storage import box_shape
-from tensorlab._formats.dumps import FORMATS, header_preview, read_many, read_tensor, write_many
-from tensorlab._formats.dumps import write_tensor as write
+from tensorlab._formats.dumps.catalog import FORMATS
+from tensorlab._formats.dumps.read.reader import read_many, read_tensor
+from tensorlab._formats.dumps.write.writer import header_preview, write_many
+from tensorlab._formats.dumps.write.writer import write_tensor as write
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorlab.TensorlabWarning")
 Q = tl.Quantization
