@@ -18,6 +18,11 @@ class Operand:
     channel_axis: int | None = None
     """The axis that per-channel scales must run along; negative counts from the end."""
 
+    def axis_in(self, shape: tuple[int, ...]) -> int | None:
+        """The channel axis counted from 0, if a tensor of this shape has it."""
+        axis, rank = self.channel_axis, len(shape)
+        return axis % rank if axis is not None and -rank <= axis < rank else None
+
 
 @dataclass(frozen=True, slots=True)
 class OperatorRule:

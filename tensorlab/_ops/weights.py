@@ -24,8 +24,7 @@ class StoredWeight(NamedTuple):
     @property
     def usual_axis(self) -> int | None:
         """The axis along which the operator applies per-channel scales."""
-        axis, rank = rule_of(self.op).operand(self.position).channel_axis, len(self.shape)
-        return axis % rank if axis is not None and -rank <= axis < rank else None
+        return rule_of(self.op).operand(self.position).axis_in(self.shape)
 
     def is_among(self, encodings: Collection[str]) -> bool:
         """Whether it has one of these encodings, with its scales where the operator wants them."""

@@ -27,7 +27,7 @@ class Obstacle(NamedTuple):
 
 _INT8_WEIGHTS = ("int8/tensor", "int8/channel")
 _SMALL_FLOATS = ("float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
-_COMPUTED = ("int4", "int8", "uint8", "int16", "int32", "int64", "float16")
+_COMPUTED = ("int2", "int4", "int8", "uint8", "int16", "int32", "int64", "float16")
 
 
 def grid_of(graph: Graph, key: Key) -> Quantization | None:

@@ -54,8 +54,8 @@ def reads_directly(
         return False
     if q.block_shape is not None:
         return _suits_xnnpack(q)
-    if op.type == "EMBEDDING_LOOKUP":  # to be safe, each row starts on a byte
-        return data.dtype.bits == 8 or (len(data.shape) == 2 and data.shape[1] % 2 == 0)
+    if op.type == "EMBEDDING_LOOKUP":
+        return data.dtype.bits == 8 or len(data.shape) == 2
     return not TARGETS[target].narrow_hybrid_weights or is_narrow(data)
 
 

@@ -5,6 +5,8 @@ convolution, any integer table in GATHER, float16 in EMBEDDING_LOOKUP, and zero 
 kernel. Integer comparisons are left out: they go wrong at very fine or coarse scales.
 """
 
+import math
+
 from tensorlab._core.graph import ABSENT, Operator
 from tensorlab._ops.operators import by_type, fused_activation
 from tensorlab._ops.weights import StoredWeight
@@ -14,7 +16,7 @@ DEQUANTIZED = ("int2", "int4", "uint4", "int8", "uint8")
 """The integer types that DEQUANTIZE reads with any scales and zero points."""
 
 _PLAIN = ("int8/tensor", "int8/channel", "int4/channel")
-_INT2, _INT4, _INT8, _INT16 = ((f"int{n}/tensor", f"int{n}/channel") for n in (2, 4, 8, 16))
+_INT2, _INT4, _INT8 = ((f"int{n}/tensor", f"int{n}/channel") for n in (2, 4, 8))
 _AFFINE = ("tensor", "channel", "tensor/asym", "channel/asym")
 _ANY_SCALES = {"int16": {"pot_scale_int16": False}}  # or it takes scales for powers of two
 _ZERO_TO_ONE = {"int8": (1 / 256, -128), "uint8": (1 / 256, 0), "int16": (1 / 32768, 0)}
@@ -31,7 +33,7 @@ def _has_groups_and_one_scale(weight: StoredWeight) -> bool:
 
 
 def _splits_a_byte(weight: StoredWeight) -> bool:
-    return weight.dtype.bits == 2 and weight.shape[-1:] != () and weight.shape[-1] % 4 != 0
+    return math.prod(weight.shape[1:]) * weight.dtype.bits % 8 != 0
 
 
 def _dense_version(op: Operator) -> int:
@@ -65,7 +67,7 @@ _OPERATORS = {
         int4_versions=_since(10, 13),
         option_version=_dense_version,
         hybrid=(*_PLAIN, "int4/block"),
-        also_reads={"float32": _INT2 + _INT4, "int8": _INT2, "int16": _INT2 + _INT16},
+        also_reads={"float32": _INT2 + _INT4, "int8": _INT2, "int16": _INT2},
     ),
     "BATCH_MATMUL": Support(
         _since(2, 3), also_reads={"float32": _INT8}, trap=lambda weight: weight.position == 0

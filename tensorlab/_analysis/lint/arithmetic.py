@@ -14,7 +14,6 @@ from tensorlab._analysis.lint.subject import (
 )
 from tensorlab._core.dtypes import Array
 from tensorlab._core.quantization import Quantization
-from tensorlab._ops.inference import role_of
 from tensorlab._ops.operators import rule_of
 
 BIAS_TOLERANCE = 1e-5
@@ -30,7 +29,7 @@ def _in_use(s: Subject) -> list[tuple[int, Quantization]]:
     """The tensors whose parameters some kernel applies. Old converters put junk on shapes."""
     wired = sorted({*s.subgraph.uses, *s.subgraph.producers})
     found = ((index, s.quantization(index)) for index in wired)
-    return [(i, q) for i, q in found if q and role_of(s.graph, (s.number, i)) != "parameter"]
+    return [(i, q) for i, q in found if q and s.role(i) != "parameter"]
 
 
 def unusable_scales(s: Subject) -> Findings:
@@ -67,11 +66,7 @@ def missing_scales(s: Subject) -> Findings:
         if not (converts or (row.versions and not rule.copies)):
             continue
         operands = [*s.data_inputs(op), *op.outputs]
-        narrow = [
-            i
-            for i in operands
-            if s.tensors[i].dtype.kind == "int" and s.tensors[i].dtype.bits <= 16
-        ]
+        narrow = [i for i in operands if (t := s.tensors[i].dtype).kind == "int" and t.bits <= 16]
         bare = [i for i in narrow if (s.number, i) not in s.faults and not s.quantization(i)]
         if converts or rule.affine or row.fixed_output or len(bare) < len(narrow):
             for index in bare:

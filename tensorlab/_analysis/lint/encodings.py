@@ -24,8 +24,7 @@ def _is_foreign(tensor: Tensor) -> bool:
 
 
 def _faults(s: Subject) -> list[tuple[int, Tensor, str]]:
-    found = ((index, s.faults.get((s.number, index))) for index in range(len(s.tensors)))
-    return [(index, s.tensors[index], fault) for index, fault in found if fault]
+    return [(i, s.tensors[i], fault) for (n, i), fault in s.faults.items() if n == s.number]
 
 
 def _scale_fault(s: Subject, tensor: Tensor) -> str | None:

@@ -7,7 +7,6 @@ import numpy as np
 from tensorlab._analysis.lint.subject import Finding, Findings, Subject, among
 from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Operator
-from tensorlab._ops.inference import role_of
 from tensorlab._ops.operators import rule_of
 
 FEWEST_BRANCH_STEPS = 16
@@ -56,7 +55,7 @@ def starved_branches(s: Subject) -> Findings:
 def _weight_peaks(s: Subject) -> Iterator[tuple[int, Array]]:
     for index in range(len(s.tensors)):
         peaks = s.measure(index).peaks
-        if peaks is not None and role_of(s.graph, (s.number, index)) == "weight":
+        if peaks is not None and s.role(index) == "weight":
             yield index, peaks
 
 
@@ -91,10 +90,7 @@ def nans(s: Subject) -> Findings:
 
 def infinite_weights(s: Subject) -> Findings:
     for index, tensor in enumerate(s.tensors):
-        if (count := s.measure(index).infs) and role_of(s.graph, (s.number, index)) in (
-            "weight",
-            "bias",
-        ):
+        if (count := s.measure(index).infs) and s.role(index) in ("weight", "bias"):
             message = f"{count:,} of its {tensor.count:,} values are infinite."
             yield Finding(
                 index, message, "Look for an overflow in training or in a cast to float16."

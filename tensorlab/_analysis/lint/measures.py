@@ -8,7 +8,6 @@ from itertools import chain
 
 import numpy as np
 
-from tensorlab._compute.progress import run_tasks
 from tensorlab._compute.threads import stream
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
@@ -17,7 +16,7 @@ from tensorlab._core.quantization import parameters_at
 from tensorlab._core.storage import PIECE, Box, boxes
 from tensorlab._formats import constants
 from tensorlab._formats.scales import has_misplaced_axis
-from tensorlab._formats.workers import Parcel, ship
+from tensorlab._formats.workers import run_shared
 from tensorlab._ops.inference import final_uses
 from tensorlab._ops.operators import rule_of
 
@@ -40,13 +39,8 @@ class Measure:
 
 def measure_all(graph: Graph, keys: list[Key], executor: Executor | None) -> dict[Key, Measure]:
     """Workers get the model's path and some keys."""
-    tasks = list(_in_tasks(graph, keys))
-    if executor is None:
-        done = run_tasks(partial(_measure_some, graph), tasks, "lint", executor=None)
-        return dict(chain.from_iterable(done))
-    with ship(graph) as parcel:
-        done = run_tasks(partial(_measure_shipped, parcel), tasks, "lint", executor=executor)
-        return dict(chain.from_iterable(done))
+    done = run_shared(_measure_some, [graph], list(_in_tasks(graph, keys)), "lint", executor)
+    return dict(chain.from_iterable(done))
 
 
 def _in_tasks(graph: Graph, keys: list[Key]) -> Iterator[list[Key]]:
@@ -58,10 +52,6 @@ def _in_tasks(graph: Graph, keys: list[Key]) -> Iterator[list[Key]]:
             task, size = [], 0
     if task:
         yield task
-
-
-def _measure_shipped(parcel: Parcel[Graph], keys: list[Key]) -> list[tuple[Key, Measure]]:
-    return _measure_some(parcel.open(), keys)
 
 
 def _measure_some(graph: Graph, keys: list[Key]) -> list[tuple[Key, Measure]]:
@@ -82,15 +72,10 @@ def _channel_axis(graph: Graph, key: Key) -> int | None:
     subgraph, shape = graph.subgraphs[key[0]], graph.tensor(key).shape
     for use in final_uses(subgraph, key[1]):
         op = subgraph.operators[use.operator]
-        axis = rule_of(op).operand(use.position).channel_axis
+        axis = rule_of(op).operand(use.position).axis_in(shape)
         as_stored = subgraph.tensors[op.inputs[use.position]].shape == shape
-        if (
-            rule_of(op).affine
-            and as_stored
-            and axis is not None
-            and -len(shape) <= axis < len(shape)
-        ):
-            return axis % len(shape)
+        if rule_of(op).affine and as_stored and axis is not None:
+            return axis
     return None
 
 

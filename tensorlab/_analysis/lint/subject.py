@@ -9,10 +9,11 @@ import numpy as np
 
 from tensorlab._analysis.lint.measures import Measure
 from tensorlab._core.dtypes import Array
-from tensorlab._core.graph import Graph, Key, Operator, Subgraph, Tensor
+from tensorlab._core.graph import Graph, Key, Operator, Role, Subgraph, Tensor
 from tensorlab._core.quantization import Quantization, accumulator_scale
 from tensorlab._formats import constants
 from tensorlab._numerics.arithmetic import TensorGrid
+from tensorlab._ops.inference import role_of
 from tensorlab._ops.operators import rule_of
 from tensorlab._targets import Target
 
@@ -100,6 +101,9 @@ class Subject:
 
     def label(self, at: int) -> str:
         return f"{self.subgraph.operators[at].label[:_LONGEST_NAME]} (operator {at})"
+
+    def role(self, index: int) -> Role:
+        return role_of(self.graph, (self.number, index))
 
     def measure(self, index: int) -> Measure:
         return self.measures.get((self.number, index)) or Measure()
