@@ -483,9 +483,10 @@ class Model:
         >>> m.fold_batch_norms().operators["type"].tolist()
         ['FULLY_CONNECTED']
         """
-        from tensorlab._passes.integer.folding import fold_batch_norms
+        from tensorlab._passes.context import rewrite
+        from tensorlab._passes.rewrites.batch_norms import fold_batch_norms
 
-        graph, changes = fold_batch_norms(self._graph)
+        graph, changes = rewrite(self._graph, fold_batch_norms)
         if not changes:
             warn(f"{graph.name} has no batch norm to fold, so the model is the same")
         return type(self)(graph, changes)

@@ -7,34 +7,33 @@ import numpy as np
 
 from tensorlab._analysis.calibration import calibrate
 from tensorlab._analysis.calibration.ranges import read_ranges
-from tensorlab._core.dtypes import DTYPES, DType, Target
+from tensorlab._core.dtypes import DTYPES, DType, TargetName
 from tensorlab._core.errors import ArgumentError, UnsupportedError, warn
 from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._core.keys import resolve
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.qconfig import Config, is_config, read_config
 from tensorlab._optimize.options import QuantizeOptions
-from tensorlab._passes.integer import IntegerQuantizer
-from tensorlab._passes.integer.records import Layer, Request
-from tensorlab._passes.integer.targets import RULES_OF, Rules
+from tensorlab._passes.context import IntegerRequest, Precision
+from tensorlab._passes.integer.pipeline import IntegerQuantizer
 from tensorlab._passes.overrides import Override, parse_overrides
 from tensorlab._passes.weights import SettledWeight
-from tensorlab._targets import TARGETS
+from tensorlab._targets import TARGETS, Target
 
 
 def quantize_integer(
-    graph: Graph, options: QuantizeOptions, target: Target, settled: Mapping[Key, SettledWeight]
+    graph: Graph, options: QuantizeOptions, target: TargetName, settled: Mapping[Key, SettledWeight]
 ) -> tuple[Graph, list[Change]]:
     """Without a scheme, weights get the target's default. `ranges` win over those from `data`."""
-    rules, weights, activations = RULES_OF[target], options.weights, options.activations
+    rules, weights, activations = TARGETS[target], options.weights, options.activations
     data, ranges, calibration = options.data, options.ranges, options.calibration
     if is_config(options.overrides):
         config = read_config(options.overrides, graph)
         default, chosen = _configured(rules, config, weights, activations), _named(graph, config)
     else:
-        default = rules.layer(_activation_type(rules, activations), weights)
+        default = Precision.of(rules, _activation_type(rules, activations), weights)
         chosen = parse_overrides(graph, options.overrides)
-    request = Request(
+    request = IntegerRequest(
         default,
         _edge_type(rules, "input_type", options.input_type, default),
         _edge_type(rules, "output_type", options.output_type, default),
@@ -52,7 +51,7 @@ def quantize_integer(
         measured = calibrate(
             quantizer.graph_to_calibrate(),
             data,
-            TARGETS[target].calibration if calibration is None else calibration,
+            rules.calibration if calibration is None else calibration,
             activations=default.activations.name,
             executor=options.executor,
         )
@@ -64,40 +63,42 @@ def _type_name(given: object) -> str:
     return np.dtype(given).name if isinstance(given, type) else str(given).lower()
 
 
-def _activation_type(rules: Rules, given: object) -> DType:
+def _activation_type(rules: Target, given: object) -> DType:
     if (name := _type_name(given)) not in rules.weights:
-        others = [f", or pass target={t!r}" for t, r in RULES_OF.items() if name in r.weights]
+        others = [f", or pass target={t!r}" for t, r in TARGETS.items() if name in r.weights]
         raise UnsupportedError(
-            f"target {rules.target!r} has no {name} activations: "
+            f"target {rules.name!r} has no {name} activations: "
             f"choose {' or '.join(rules.weights)}{''.join(others)}"
         )
     return DTYPES[name]
 
 
-def _edge_type(rules: Rules, argument: str, given: object, default: Layer) -> DType | None:
+def _edge_type(rules: Target, argument: str, given: object, default: Precision) -> DType | None:
     if given is None:
         return default.activations
     if (name := _type_name(given)) not in rules.edge_types:
         raise UnsupportedError(
-            f"for target {rules.target!r}, {argument} is one of {', '.join(rules.edge_types)}, "
+            f"for target {rules.name!r}, {argument} is one of {', '.join(rules.edge_types)}, "
             f"not {name}"
         )
     return None if name == "float32" else DTYPES[name]
 
 
-def _configured(rules: Rules, config: Config, weights: Scheme | None, activations: object) -> Layer:
+def _configured(
+    rules: Target, config: Config, weights: Scheme | None, activations: object
+) -> Precision:
     """The default precision. As in one-quantize, that of the config beats the arguments."""
     if config.dtype is None and activations is None:
         raise ArgumentError("the config has no default type: pass activations='uint8' or 'int16'")
     dtype = _activation_type(rules, config.dtype or activations)
     if config.dtype and weights and weights.dtype != config.dtype:
-        chosen = rules.layer(dtype, None).weights
+        chosen = Precision.of(rules, dtype, None).weights
     else:
-        chosen = rules.layer(dtype, weights).weights
+        chosen = Precision.of(rules, dtype, weights).weights
     chosen = replace(chosen, granularity=config.granularity or chosen.granularity)
     if weights not in (None, chosen) or (activations and _type_name(activations) != dtype.name):
         warn(f"the config's default ({chosen}, {dtype} activations) replaces the one passed")
-    return rules.layer(dtype, chosen)
+    return Precision.of(rules, dtype, chosen)
 
 
 def _named(graph: Graph, config: Config) -> list[Override]:

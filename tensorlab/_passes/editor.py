@@ -17,6 +17,7 @@ from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import FLOAT32, dtype_of
 from tensorlab._core.editing import with_input, with_options
 from tensorlab._core.graph import ABSENT, Change, Graph, Operator, Subgraph, Tensor
+from tensorlab._core.keys import mention
 from tensorlab._core.storage import MemoryBlob
 from tensorlab._formats.constants import load
 from tensorlab._formats.packings import encode
@@ -102,10 +103,12 @@ class Editor:
         """The nodes that read a tensor, each once, in no set order."""
         return list(self._readers[index])
 
-    def sole_reader(self, index: int) -> Node | None:
-        """The node that reads a tensor, if nothing else sees it: no other, and no caller."""
-        readers = self._readers[index]
-        return next(iter(readers)) if len(readers) == 1 and index not in self.outputs else None
+    def sole_reader(self, index: int, *types: str) -> Node | None:
+        """The node that reads a tensor, if no other node or caller does, and it has such a type."""
+        if len(self._readers[index]) != 1 or index in self.outputs:
+            return None
+        (node,) = self._readers[index]
+        return node if not types or node.op.type in types else None
 
     def insert(self, op: Operator, before: Node | None = None) -> Node:
         """Add an operator in front of a node, or else at the end."""
@@ -120,9 +123,10 @@ class Editor:
         node.op = op
         self._link(node)
 
-    def remove(self, node: Node) -> None:
-        self._unlink(node)
-        node.previous.next, node.next.previous = node.next, node.previous
+    def remove(self, *nodes: Node) -> None:
+        for node in nodes:
+            self._unlink(node)
+            node.previous.next, node.next.previous = node.next, node.previous
 
     def set_input(self, node: Node, position: int, index: int) -> None:
         self.replace(node, with_input(node.op, position, index))
@@ -165,10 +169,11 @@ class Editor:
 
     def data(self, index: int) -> TensorData:
         """A constant's present values, which are not read yet."""
-        if self.original.has(index) and self.tensors[index] is self.original.tensors[index]:
-            return load(self.graph, (self.number, index))
-        tensors = Subgraph(cast(tuple[Tensor, ...], self.tensors), (), (), ())  # a view, not a copy
-        return load(self.graph.with_subgraph(self.number, tensors), (self.number, index))
+        is_same = self.original.has(index) and self.tensors[index] is self.original.tensors[index]
+        return load(self.graph if is_same else self._view(), (self.number, index))
+
+    def mention(self, index: int) -> str:
+        return mention(self._view(), (self.number, index))
 
     def add(self, tensor: Tensor) -> int:
         """Add a tensor, numbering its name if that is taken. A dropped one gets its id back."""
@@ -267,6 +272,11 @@ class Editor:
             for each in graph.signatures
         )
         return replace(graph.with_subgraph(self.number, edited), signatures=signatures)
+
+    def _view(self) -> Graph:
+        """The present tensors, without operators. It takes no copy, so it must not be kept."""
+        tensors = cast(tuple[Tensor, ...], self.tensors)
+        return self.graph.with_subgraph(self.number, Subgraph(tensors, (), (), ()))
 
     def _link(self, node: Node) -> None:
         for index in node.op.inputs:

@@ -10,7 +10,7 @@ from tensorlab._core.dtypes import FLOAT32, Array
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import mention, resolve
-from tensorlab._passes.integer.records import Range
+from tensorlab._passes.context import Range
 
 _LARGEST = float(np.finfo(np.float32).max)
 

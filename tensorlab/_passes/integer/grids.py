@@ -1,151 +1,154 @@
 """Giving each integer activation its scale and zero point, in ONE's order of steps."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
-from tensorlab._core.editing import with_input
 from tensorlab._core.graph import ABSENT
+from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.operators import rule_of
+from tensorlab._passes.context import Context
+from tensorlab._passes.editor import Editor, Node
 from tensorlab._passes.integer import operands
 from tensorlab._passes.integer.conversions import convert
-from tensorlab._passes.integer.draft import Draft
-from tensorlab._passes.integer.records import Step, TensorGrid
 
 _LARGEST_MULTIPLIER = 255
 """XNNPACK refuses a kernel that would multiply its integer sums by 256 or more."""
 
 
-def grids_from_ranges(draft: Draft) -> None:
-    for index, dtype in draft.types.items():
-        ends = draft.ranges[index]
+def grids_from_ranges(editor: Editor, context: Context) -> None:
+    for index, dtype in context.types.items():
+        ends = context.ranges[index]
         origin = f"from the range {ends.low:.4g} to {ends.high:.4g}"
-        _set(draft, index, draft.rules.grid(ends, dtype), origin)
+        _set(
+            context, index, TensorGrid.of_range(ends.low, ends.high, dtype, context.target), origin
+        )
 
 
-def propagate_backward(draft: Draft) -> None:
+def propagate_backward(editor: Editor, context: Context) -> None:
     """Last operator first, hand the output's grid to the inputs that nothing else reads."""
-    readers, producers = draft.readers(), draft.producers()
     imposed: set[int] = set()
-    for step in reversed(draft.steps):
-        if not (step.layer and (outputs := draft.activations(step.op.outputs))):
+    for node in reversed(editor.nodes()):
+        if not (node in context.precisions and (outputs := editor.activations(node.op.outputs))):
             continue
-        if not draft.rules.passes_backward(step.op, outputs[0] in imposed):
+        if not context.target.passes_backward(node.op, outputs[0] in imposed):
             continue
-        if _pads_with_lowest(draft, step):
+        if _pads_with_lowest(editor, context, node):
             continue
-        for index in draft.activations(step.op.inputs):
-            has_siblings = index in producers and len(producers[index].op.outputs) > 1
-            if len(readers[index]) == 1 and index not in draft.outputs and not has_siblings:
-                _share(draft, index, outputs[0], step)
+        for index in editor.activations(node.op.inputs):
+            has_siblings = (maker := editor.producer(index)) and len(maker.op.outputs) > 1
+            if editor.sole_reader(index) and not has_siblings:
+                _share(editor, context, index, outputs[0], node)
                 imposed.add(index)
 
 
-def propagate_forward(draft: Draft) -> None:
+def propagate_forward(editor: Editor, context: Context) -> None:
     """First operator first, settle the grids of the outputs, and quantize the constants."""
-    producers = draft.producers()
-    steps, draft.steps = draft.steps, []
-    for step in steps:
-        if step.converts:
-            _settle_conversion(draft, step, producers)
-        elif step.layer:
-            _settle_layer(draft, step)
-        draft.steps.append(step)
+    for node in editor.nodes():
+        if node in context.conversions:
+            _settle_conversion(editor, context, node)
+        elif node in context.precisions:
+            _settle_layer(editor, context, node)
 
 
-def _set(draft: Draft, index: int, grid: TensorGrid, origin: str) -> None:
-    draft.grids[index] = grid._replace(scale=float(np.float32(grid.scale)))
-    draft.origins[index] = origin
+def _set(context: Context, index: int, grid: TensorGrid, origin: str) -> None:
+    context.grids[index] = grid._replace(scale=float(np.float32(grid.scale)))
+    context.origins[index] = origin
 
 
 def _share(
-    draft: Draft, index: int, source: int, step: Step, grid: TensorGrid | None = None
+    editor: Editor,
+    context: Context,
+    index: int,
+    source: int,
+    node: Node,
+    grid: TensorGrid | None = None,
 ) -> None:
-    grid = grid or draft.grids[source]
-    if grid != draft.grids.get(index):
-        origin = f"with the parameters of {draft.name(source)!r}, across {step.op.type}"
-        _set(draft, index, grid, origin)
+    grid = grid or context.grids[source]
+    if grid != context.grids.get(index):
+        origin = f"with the parameters of {editor.name(source)!r}, across {node.op.type}"
+        _set(context, index, grid, origin)
 
 
-def _pads_with_lowest(draft: Draft, step: Step) -> bool:
-    filler = draft.constants(step.op).get(2) if step.op.type == "PADV2" else None
-    return filler is not None and operands.own_range(draft, filler).infinite
+def _pads_with_lowest(editor: Editor, context: Context, node: Node) -> bool:
+    filler = editor.float_constants(node).get(2) if node.op.type == "PADV2" else None
+    return filler is not None and operands.own_range(editor, context, filler).infinite
 
 
-def _settle_layer(draft: Draft, step: Step) -> None:
-    op, outputs = step.op, draft.activations(step.op.outputs)
-    forward = draft.rules.passes_forward(op) or _pads_with_lowest(draft, step)
+def _settle_layer(editor: Editor, context: Context, node: Node) -> None:
+    op, outputs = node.op, editor.activations(node.op.outputs)
+    forward = context.target.passes_forward(op) or _pads_with_lowest(editor, context, node)
     if forward and not rule_of(op).merges:
-        operands.quantize_constants(draft, step)
-        position = next(at for at, index in enumerate(op.inputs) if draft.is_float(index))
+        operands.quantize_constants(editor, context, node)
+        position = next(at for at, index in enumerate(op.inputs) if editor.is_float(index))
         for output in outputs:
-            grid = operands.grid_at(draft, step, position)
-            _share(draft, output, op.inputs[position], step, grid)
-    elif draft.rules.passes_backward(op, imposed=False):
+            grid = operands.grid_at(context, node, position)
+            _share(editor, context, output, op.inputs[position], node, grid)
+    elif context.target.passes_backward(op, imposed=False):
         if forward:
-            _align_inputs(draft, step, outputs[0])
-        operands.quantize_onto(draft, step, draft.grids[outputs[0]])
+            _align_inputs(editor, context, node, outputs[0])
+        operands.quantize_onto(editor, context, node, context.grids[outputs[0]])
     else:
-        operands.quantize_constants(draft, step)
+        operands.quantize_constants(editor, context, node)
         for output in outputs:
-            if not _apply_own_rule(draft, output, step):
-                _limit_multiplier(draft, output, step)
+            if not _apply_own_rule(context, output, node):
+                _limit_multiplier(context, output, node)
 
 
-def _align_inputs(draft: Draft, step: Step, output: int) -> None:
+def _align_inputs(editor: Editor, context: Context, node: Node, output: int) -> None:
     """Give a merge one grid: the one its inputs agree on, or else its output's."""
-    inputs = draft.activations(step.op.inputs)
-    fits = not draft.constants(step.op) or _pads_with_lowest(draft, step)
-    if fits and len({draft.grids[index] for index in inputs}) == 1:
-        _share(draft, output, inputs[0], step)
+    inputs = editor.activations(node.op.inputs)
+    fits = not editor.float_constants(node) or _pads_with_lowest(editor, context, node)
+    if fits and len({context.grids[index] for index in inputs}) == 1:
+        _share(editor, context, output, inputs[0], node)
         return
-    for position, index in enumerate(step.op.inputs):
-        if index in inputs and draft.grids[index] != draft.grids[output]:
-            reader = f"{step.op.type}, whose inputs must agree"
-            copy = convert(draft, index, draft.types[index], reader)
-            _share(draft, copy, output, step)
-            step.op = with_input(step.op, position, copy)
+    for position, index in enumerate(node.op.inputs):
+        if index in inputs and context.grids[index] != context.grids[output]:
+            reader = f"{node.op.type}, whose inputs must agree"
+            copy = convert(editor, context, index, context.types[index], node, reader)
+            _share(editor, context, copy, output, node)
+            editor.set_input(node, position, copy)
 
 
-def _apply_own_rule(draft: Draft, index: int, step: Step) -> bool:
+def _apply_own_rule(context: Context, index: int, node: Node) -> bool:
     """Apply what an operator demands of its output, and say whether it demands anything."""
-    grid = draft.grids[index]
-    if fixed := draft.rules.fixed_grid(step.op, grid.dtype):
-        _set(draft, index, fixed, f"with the parameters that {step.op.type} fixes")
-    elif draft.rules.own_rule(step.op).whole_scale:
+    grid = context.grids[index]
+    if fixed := context.target.fixed_output(node.op, grid.dtype):
+        origin = f"with the parameters that {node.op.type} fixes"
+        _set(context, index, TensorGrid(grid.dtype, *fixed), origin)
+    elif context.target.support(node.op).whole_scale:
         whole = grid._replace(scale=max(1, math.floor(grid.scale + 0.5)))
-        _set(draft, index, whole, f"with a whole scale, since {step.op.type} gives whole numbers")
+        _set(context, index, whole, f"with a whole scale, since {node.op.type} gives whole numbers")
     else:
         return False
     return True
 
 
-def _limit_multiplier(draft: Draft, output: int, step: Step) -> None:
+def _limit_multiplier(context: Context, output: int, node: Node) -> None:
     """Widen a nearly constant output, whose scale would be too fine for the kernel to reach."""
-    if affine := rule_of(step.op).affine:
-        weight = step.constants[affine[1]].quantization
+    if affine := rule_of(node.op).affine:
+        weight = context.constants[node][affine[1]].quantization
         assert weight
-        unit = operands.grid_at(draft, step, affine[0]).scale * float(weight.scale.max())
-    elif step.op.type in ("ADD", "SUB") and draft.rules.target == "litert":
-        unit = max(operands.grid_at(draft, step, position).scale for position in (0, 1))
+        unit = operands.grid_at(context, node, affine[0]).scale * float(weight.scale.max())
+    elif context.target.support(node.op).limits_multiplier:
+        unit = max(operands.grid_at(context, node, position).scale for position in (0, 1))
     else:
         return
-    if draft.grids[output].scale < (least := unit / _LARGEST_MULTIPLIER):
-        origin = f"with a scale widened to {least:.4g}, the finest that {step.op.type} can give"
-        _set(draft, output, draft.grids[output]._replace(scale=least), origin)
+    if context.grids[output].scale < (least := unit / _LARGEST_MULTIPLIER):
+        origin = f"with a scale widened to {least:.4g}, the finest that {node.op.type} can give"
+        _set(context, output, context.grids[output]._replace(scale=least), origin)
 
 
-def _settle_conversion(draft: Draft, step: Step, producers: Mapping[int, Step]) -> None:
-    source, copy = step.op.inputs[0], step.op.outputs[0]
-    if source not in draft.grids or copy not in draft.grids:
+def _settle_conversion(editor: Editor, context: Context, node: Node) -> None:
+    source, copy = node.op.inputs[0], node.op.outputs[0]
+    if source not in context.grids or copy not in context.grids:
         return
-    held, wanted = draft.grids[source], draft.grids[copy].dtype
-    if held.dtype.bits == wanted.bits and copy in draft.outputs:
+    held, wanted = context.grids[source], context.grids[copy].dtype
+    if held.dtype.bits == wanted.bits and copy in editor.outputs:
         shifted = held.zero_point + wanted.limits[0] - held.dtype.limits[0]
-        _share(draft, copy, source, step, TensorGrid(wanted, held.scale, shifted))
-    elif draft.rules.target == "one":
-        while (maker := producers.get(source)) and draft.rules.passes_forward(maker.op):
-            source = next(filter(draft.is_float, maker.op.inputs), ABSENT)
-        if maker and maker.layer:
-            _apply_own_rule(draft, copy, maker)
+        _share(editor, context, copy, source, node, TensorGrid(wanted, held.scale, shifted))
+    elif context.target.conversions_follow_source:
+        while (maker := editor.producer(source)) and context.target.passes_forward(maker.op):
+            source = next(filter(editor.is_float, maker.op.inputs), ABSENT)
+        if maker and maker in context.precisions:
+            _apply_own_rule(context, copy, maker)

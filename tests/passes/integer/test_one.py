@@ -8,9 +8,9 @@ import pytest
 import tensorlab as tl
 from tensorlab._core.dtypes import DTYPES
 from tensorlab._formats.constants import load
-from tensorlab._passes.integer import IntegerQuantizer
-from tensorlab._passes.integer.records import Request
-from tensorlab._passes.integer.targets import RULES_OF
+from tensorlab._passes.context import IntegerRequest, Precision
+from tensorlab._passes.integer.pipeline import IntegerQuantizer
+from tensorlab._targets import ONE
 from tests import corpus
 from tests.builders import Builder, cnn
 from tests.integer import grid, noise, reasons, sqnr
@@ -75,9 +75,9 @@ def test_case_from_recipe_to_saved_file(path, tmp_path):
 def test_case_records_its_ranges_on_rounded_weights(path):
     case = json.loads(path.read_text())
     model = tl.from_recipe(corpus.ROOT / "recipes" / case["recipe"])
-    rules, scheme = RULES_OF["one"], tl.Scheme(scheme_of(case))
-    request = Request(rules.layer(DTYPES[case["dtype"]], scheme), None, None, [], {})
-    rounded = IntegerQuantizer(model._graph, rules, request).graph_to_calibrate()
+    scheme = tl.Scheme(scheme_of(case))
+    request = IntegerRequest(Precision.of(ONE, DTYPES[case["dtype"]], scheme))
+    rounded = IntegerQuantizer(model._graph, ONE, request).graph_to_calibrate()
     for expected in case["expected"]["fake_quantization"].values():
         weight = load(rounded, (0, rounded.subgraphs[0].operators[0].inputs[1])).real()
         np.testing.assert_allclose(weight, expected["weights"], rtol=1e-6, atol=1e-6)

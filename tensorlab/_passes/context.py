@@ -1,0 +1,97 @@
+"""What a pass is, and what it is told."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tensorlab._core.data import TensorData
+from tensorlab._core.dtypes import DTYPES, DType
+from tensorlab._core.graph import Change, Graph, Key
+from tensorlab._core.schemes import Scheme
+from tensorlab._core.storage import Blob, Values
+from tensorlab._numerics.arithmetic import TensorGrid
+from tensorlab._passes.editor import Editor, Node
+from tensorlab._passes.overrides import Override
+from tensorlab._passes.weights import SettledWeight
+from tensorlab._targets import TARGETS, Target
+
+
+class Range(NamedTuple):
+    low: float
+    high: float
+    infinite: bool = False
+    """Whether the tensor also held infinities or float32's extremes, which the ends leave out."""
+
+
+class Precision(NamedTuple):
+    """The types that an integer operator works in."""
+
+    activations: DType
+    weights: Scheme
+
+    @classmethod
+    def of(cls, target: Target, activations: DType, weights: Scheme | None = None) -> "Precision":
+        """One that the target has kernels for. Weights have its default scheme unless given one."""
+        return cls(activations, target.weight_scheme(activations, weights))
+
+
+class IntegerRequest(NamedTuple):
+    """What the user asked for. None stands for float32 throughout."""
+
+    default: Precision
+    input_type: DType | None = None
+    output_type: DType | None = None
+    overrides: Sequence[Override] = ()
+    """Weakest first."""
+    settled: Mapping[Key, SettledWeight] = {}
+    """The weights that GPTQ was asked for."""
+
+
+@dataclass
+class Context:
+    """For one subgraph. Its tensors stay float32 until the last passes store what was decided."""
+
+    target: Target
+    request: IntegerRequest
+    rounded: dict[object, TensorData] = field(default_factory=dict)
+    """The quantized constants of all subgraphs, so that a shared one is measured once."""
+    packed: dict[Values, Blob | None] = field(default_factory=dict)
+    """Likewise their bytes, so that it stays shared."""
+    ranges: dict[int, Range] = field(default_factory=dict)
+    """What calibration observed, by tensor."""
+    precisions: dict[Node, Precision] = field(default_factory=dict)
+    """The nodes that become integer."""
+    conversions: set[Node] = field(default_factory=set)
+    """The QUANTIZE and DEQUANTIZE nodes that were inserted."""
+    constants: dict[Node, dict[int, TensorData]] = field(default_factory=lambda: defaultdict(dict))
+    """The quantized form of a node's constants, by input position."""
+    masks: set[int] = field(default_factory=set)
+    """Activations that must stay float, because they hold an attention mask or infinities."""
+    types: dict[int, DType] = field(default_factory=dict)
+    """The activations that become integers."""
+    grids: dict[int, TensorGrid] = field(default_factory=dict)
+    origins: dict[int, str] = field(default_factory=dict)
+    """Where each grid came from, in words."""
+    obeyed: set[int] = field(default_factory=set)
+    """The positions of the overrides that named something here."""
+
+
+Pass = Callable[[Editor, Context], None]
+
+
+def run_passes(passes: Iterable[Pass], editor: Editor, context: Context) -> None:
+    for each in passes:
+        each(editor, context)
+        editor.drop_unread_constants()
+
+
+def rewrite(graph: Graph, *passes: Pass) -> tuple[Graph, list[Change]]:
+    """Run passes on every subgraph, for its target's defaults. They must report what they do."""
+    target, result, changes = TARGETS[graph.target], graph, []
+    request = IntegerRequest(Precision.of(target, DTYPES[next(iter(target.weights))]))
+    for number in range(len(graph.subgraphs)):
+        run_passes(passes, editor := Editor(graph, number), Context(target, request))
+        result = editor.finish(result)
+        changes += editor.changes
+    return result if changes else graph, changes

@@ -1,0 +1,160 @@
+"""The full-integer quantizer: two lists of passes, with calibration between them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from tensorlab._core.errors import FormatError, TensorKeyError, UnsupportedError, warn
+from tensorlab._core.graph import ABSENT, Change, Graph, Key
+from tensorlab._ops.operators import rule_of
+from tensorlab._passes.context import Context, IntegerRequest, Pass, Range, run_passes
+from tensorlab._passes.editor import Editor
+from tensorlab._passes.integer import grids
+from tensorlab._passes.integer.conversions import insert_conversions
+from tensorlab._passes.integer.masks import defuse_masks
+from tensorlab._passes.integer.operands import rounded_weight
+from tensorlab._passes.integer.precisions import assign_precisions
+from tensorlab._passes.integer.restoring import restore_weights
+from tensorlab._passes.integer.storing import select_kernels, store_constants, store_grids
+from tensorlab._passes.rewrites.batch_norms import batch_norm_after
+from tensorlab._targets import Target, is_quantizable
+
+_HARMFUL_SPREAD = 16
+
+
+def _warn_of_batch_norms(editor: Editor, context: Context) -> None:
+    """Warn of those whose gains leave some channels under half of an 8-bit tensor's bits."""
+    if context.request.default.activations.bits != 8:
+        return
+    norms = filter(None, (batch_norm_after(editor, layer) for layer in editor.layers()))
+    sizes = [np.abs(norm.gain[norm.gain != 0]) for norm in norms]
+    spreads = [size.max() / size.min() for size in sizes if size.size]
+    if max(spreads, default=1) > _HARMFUL_SPREAD:
+        warn(
+            f"{editor.graph.name} has {len(spreads)} batch norms left as MUL and ADD, whose gains "
+            f"differ up to {max(spreads):.0f} times, which 8-bit activations cannot hold: "
+            "quantize model.fold_batch_norms() instead"
+        )
+
+
+BEFORE_CALIBRATION: list[Pass] = [assign_precisions]
+AFTER_CALIBRATION: list[Pass] = [
+    _warn_of_batch_norms,
+    defuse_masks,
+    insert_conversions,
+    grids.grids_from_ranges,
+    grids.propagate_backward,
+    grids.propagate_forward,
+    store_constants,
+    store_grids,
+    select_kernels,
+]
+
+
+class IntegerQuantizer:
+    """Works in two stages, because ONE calibrates a model whose weights are already rounded."""
+
+    def __init__(self, graph: Graph, target: Target, request: IntegerRequest) -> None:
+        # Control flow hands its branches float tensors, so only entry points can change.
+        entries = sorted({0} | {signature.subgraph for signature in graph.signatures})
+        for number in entries:
+            _check_structure(graph, number)
+        self._given, self._target = graph, target
+        self._graph, restored = restore_weights(graph, entries)
+        first = Context(target, request)
+        self._editors = {number: Editor(self._graph, number) for number in entries}
+        self._contexts = {n: Context(target, request, first.rounded, first.packed) for n in entries}
+        for number, editor in self._editors.items():
+            editor.changes += [change for change in restored if change.subgraph == number]
+            run_passes(BEFORE_CALIBRATION, editor, self._contexts[number])
+        for rank, override in enumerate(request.overrides):
+            if not any(rank in context.obeyed for context in self._contexts.values()):
+                raise TensorKeyError(
+                    f"the override {override.pattern!r} names no layer of {graph.name} that can "
+                    "become integer: name the output or a float constant of an operator"
+                )
+        if not any(context.precisions for context in self._contexts.values()):
+            raise _nothing_to_do(self._graph, self._editors.values())
+
+    def graph_to_calibrate(self) -> Graph:
+        graph = self._graph
+        for number, editor in self._editors.items():
+            graph = editor.finish(graph)
+            if self._target.rounds_before_calibrating:
+                graph = _with_rounded_weights(graph, editor, self._contexts[number])
+        return graph
+
+    def finish(self, ranges: Mapping[Key, Range]) -> tuple[Graph, list[Change]]:
+        """The integer model. A subgraph without any range stays as it is."""
+        graph, changes = self._given, []
+        for number, context in self._contexts.items():
+            context.ranges |= {i: ends for (n, i), ends in ranges.items() if n == number}
+        ready = {n for n, each in self._contexts.items() if each.ranges and each.precisions}
+        if not ready:
+            raise UnsupportedError(
+                f"the ranges cover no operator of {graph.name} that can be quantized: "
+                "make them with calibrate(), for the signature that you want"
+            )
+        for number in range(len(graph.subgraphs)):
+            if number in ready:
+                editor = self._editors[number]
+                run_passes(AFTER_CALIBRATION, editor, self._contexts[number])
+                graph = editor.finish(graph)
+                changes += sorted(editor.changes, key=lambda change: change.id)
+            else:
+                changes += self._left_alone(number)
+        return replace(graph, quantized_for=self._target.name), changes
+
+    def _left_alone(self, number: int) -> list[Change]:
+        if number not in self._contexts:
+            reason = "control flow hands it float tensors"
+        elif not self._contexts[number].precisions:
+            reason = "it has no operator with an integer kernel"
+        else:
+            key = next((s.key for s in self._graph.signatures if s.subgraph == number), None)
+            reason = f"it has no ranges; add those of calibrate(data, signature={key!r})"
+            warn(f"subgraph {number} of {self._graph.name} stays float, as {reason}")
+        subgraph = self._given.subgraphs[number]
+        return [
+            Change(number, i, subgraph.tensors[i].name, "kept", f"subgraph {number}: {reason}")
+            for i in subgraph.producers
+            if subgraph.tensors[i].dtype.kind == "float"
+        ]
+
+
+def _check_structure(graph: Graph, number: int) -> None:
+    remedy = "lint() lists what is wrong"
+    if not 0 <= number < len(graph.subgraphs):
+        raise FormatError(f"{graph.name} has no subgraph {number}: {remedy}")
+    subgraph = graph.subgraphs[number]
+    if not all(map(subgraph.has, subgraph.inputs + subgraph.outputs)):
+        raise FormatError(f"an input or output of {graph.name} is no tensor: {remedy}")
+    for at, op in enumerate(subgraph.operators):
+        rule = rule_of(op)
+        needed = [*op.outputs, *(index for index in op.inputs if index != ABSENT)]
+        if is_quantizable(op) or op.type in ("DEQUANTIZE", "DENSIFY"):
+            needed += [*map(op.input, (rule.affine or (0,))[:2]), (*op.outputs, ABSENT)[0]]
+        if not all(map(subgraph.has, needed)):
+            raise FormatError(
+                f"operator {at} ({op.label}) of {graph.name} lacks a tensor: {remedy}"
+            )
+
+
+def _nothing_to_do(graph: Graph, editors: Iterable[Editor]) -> UnsupportedError:
+    if any(t.quant and t.quant.scale is not None and not t.is_constant for _, t in graph.tensors()):
+        return UnsupportedError(f"{graph.name} is quantized already: start from its float model")
+    reasons = [c.reason for editor in editors for c in editor.changes if c.action == "kept"]
+    why = "; ".join(list(dict.fromkeys(reasons))[:3]) or "it has no float32 activation"
+    return UnsupportedError(f"no operator of {graph.name} can become integer ({why})")
+
+
+def _with_rounded_weights(graph: Graph, editor: Editor, context: Context) -> Graph:
+    """The float graph, with each weight replaced by the real values of its codes."""
+    copy = Editor(graph, editor.number)
+    for node, twin in zip(editor.nodes(), copy.nodes(), strict=True):
+        if node in context.precisions and (affine := rule_of(node.op).affine):
+            real = rounded_weight(editor, context, node).dequantized(np.float32)
+            copy.set_constant(twin, affine[1], real, "rounded", "for calibration")
+    copy.drop_unread_constants()
+    return copy.finish()

@@ -1,0 +1,98 @@
+"""Deciding which operators become integer, and at what precision."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tensorlab._core.dtypes import DTYPES
+from tensorlab._core.errors import UnsupportedError
+from tensorlab._core.graph import ABSENT, Operator
+from tensorlab._core.schemes import Scheme
+from tensorlab._ops.operators import rule_of
+from tensorlab._passes.context import Context, Precision
+from tensorlab._passes.editor import Editor, Node
+from tensorlab._targets import Refusal, Target
+
+
+def assign_precisions(editor: Editor, context: Context) -> None:
+    named: dict[int, list[int]] = {}
+    for rank, override in enumerate(context.request.overrides):
+        for number, index in override.keys:
+            if number == editor.number:
+                named.setdefault(index, []).append(rank)
+    for node in editor.nodes():
+        if not any(map(editor.is_float, node.op.inputs + node.op.outputs)):
+            continue
+        asked = _requested(editor, context, node, named)
+        if asked is None:
+            keep_float(editor, context, node, "an override says so")
+        elif obstacle := _obstacle(editor, context, node, asked):
+            keep_float(editor, context, node, obstacle)
+        else:
+            context.precisions[node] = _with_runnable_weights(editor, context, node.op, asked)
+
+
+def keep_float(editor: Editor, context: Context, node: Node, reason: str) -> None:
+    context.precisions.pop(node, None)
+    index = (node.op.outputs or node.op.inputs)[0]
+    editor.report(index, "kept", f"{node.op.label} stays float: {reason}")
+
+
+def _requested(
+    editor: Editor, context: Context, node: Node, named: Mapping[int, list[int]]
+) -> Precision | None:
+    """The default, changed by each override that names an output or a constant of the operator."""
+    asked: Precision | None = context.request.default
+    on_outputs = {rank for index in node.op.outputs for rank in named.get(index, ())}
+    constants = editor.float_constants(node).values()
+    for rank in sorted(on_outputs.union(*(named.get(index, ()) for index in constants))):
+        pattern, _, scheme, _ = context.request.overrides[rank]
+        context.obeyed.add(rank)
+        try:
+            asked = _overridden(
+                context.target, asked or context.request.default, scheme, rank in on_outputs
+            )
+        except UnsupportedError as error:
+            raise UnsupportedError(f"the override {pattern!r}: {error}") from None
+    return asked
+
+
+def _overridden(
+    target: Target, asked: Precision, scheme: Scheme | None, whole: bool
+) -> Precision | None:
+    """A scheme sets the activations too if it is for the whole layer, or cannot do without."""
+    if scheme is None or scheme.dtype == "float32":
+        return None
+    name = scheme.dtype
+    if name in target.weights and (whole or not target.takes(asked.activations, name)):
+        dtype = DTYPES[name]
+        return Precision.of(target, dtype, scheme if target.takes(dtype, name) else asked.weights)
+    return Precision.of(target, asked.activations, scheme)
+
+
+def _obstacle(editor: Editor, context: Context, node: Node, asked: Precision) -> str | None:
+    if isinstance(kernel := context.target.kernel(op := node.op, asked.activations), Refusal):
+        return kernel.reason
+    if any(editor.tensors[index].is_variable for index in op.inputs if index != ABSENT):
+        return "it reads a state that lasts between runs"
+    if affine := rule_of(op).affine:
+        constants = editor.float_constants(node)
+        _, weight, bias = affine
+        if weight not in constants or (op.input(bias) != ABSENT and bias not in constants):
+            return "its weight or its bias is computed, and the integer kernel needs constants"
+        shape, operand = editor.tensors[constants[weight]].shape, rule_of(op).operand(weight)
+        if len(shape) != len(operand.layout) or (
+            bias in constants
+            and editor.tensors[constants[bias]].count != shape[operand.layout.index("O")]
+        ):
+            return "the shape of its weight or its bias is not the one that the kernel needs"
+    return None
+
+
+def _with_runnable_weights(
+    editor: Editor, context: Context, op: Operator, asked: Precision
+) -> Precision:
+    kernel = context.target.kernel(op, asked.activations, asked.weights.dtype)
+    if not (isinstance(kernel, Refusal) and (affine := rule_of(op).affine)):
+        return asked
+    editor.report(op.inputs[affine[1]], "fell back", f"to int8: {kernel.reason}")
+    return asked._replace(weights=replace(asked.weights, dtype="int8"))
