@@ -4,16 +4,26 @@ import numpy as np
 
 import tensorlab as tl
 from tensorlab._core.dtypes import dtype_of
-from tensorlab._core.editing import SubgraphEditor, operator
-from tensorlab._core.graph import Graph, Tensor
+from tensorlab._core.editing import operator
+from tensorlab._core.graph import Graph, Subgraph, Tensor
+from tensorlab._passes.editor import Editor
 
 
-class Builder(SubgraphEditor):
-    """Builds a one-subgraph model an operator at a time."""
+class Builder:
+    """Builds a one-subgraph model an operator at a time. Its lists can be damaged at will."""
 
     def __init__(self, seed=0):
-        super().__init__()
+        editor = Editor(Graph("tflite", (Subgraph((), (), (), ()),)))
+        self.add, self.update, self.store = editor.add, editor.update, editor.store
+        self._constant, self.tensors = editor.constant, editor.tensors
+        self.operators, self.inputs, self.outputs = [], [], []
         self.rng = np.random.default_rng(seed)
+
+    def add_constant(self, name, values):
+        index = self._constant(values, values.dtype, name)
+        if not name:
+            self.update(index, name=name)
+        return index
 
     def input(self, name, shape, dtype="float32", **fields):
         self.inputs.append(self.add(Tensor(name, dtype_of(dtype), tuple(shape), **fields)))
@@ -29,6 +39,10 @@ class Builder(SubgraphEditor):
         output = self.add(Tensor(name, dtype_of(dtype), tuple(shape)))
         self.operators.append(operator(type, inputs, [output], **options))
         return output
+
+    def finish(self):
+        parts = ("tensors", "operators", "inputs", "outputs")
+        return Subgraph(**{part: tuple(getattr(self, part)) for part in parts})
 
     def graph(self, *outputs, format="tflite"):
         self.outputs = list(outputs)

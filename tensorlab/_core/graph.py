@@ -1,6 +1,6 @@
 """Immutable records of a model's structure, the same for circle and TFLite.
 
-Edit them with `dataclasses.replace` or `editing.SubgraphEditor`. Edits append tensors and never
+A graph is changed only through the editor in `_passes`. Edits append tensors and never
 renumber them, so a key means the same tensor in a model and in all that derive from it.
 """
 

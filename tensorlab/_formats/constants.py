@@ -6,24 +6,15 @@ import numpy as np
 
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import GGML_BLOCK
-from tensorlab._core.editing import SubgraphEditor
 from tensorlab._core.errors import FormatError, TensorKeyError, warn
 from tensorlab._core.graph import Graph, Key, Tensor
 from tensorlab._core.keys import mention
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.storage import ArrayValues, Blob, Values
 from tensorlab._formats import sparse
-from tensorlab._formats.packings import EncodedBlob, decode, encode, string_offsets
-from tensorlab._formats.scales import (
-    drop_block_tables,
-    has_misplaced_axis,
-    params_of,
-    quant_table,
-    read_quantization,
-)
+from tensorlab._formats.packings import EncodedBlob, decode, string_offsets
+from tensorlab._formats.scales import has_misplaced_axis, read_quantization
 from tensorlab._ops.inference import dims_of, role_of
-
-__all__ = ["fault_of", "load", "params_of", "quantization_of", "store"]
 
 MAX_RANK = 32
 MAX_BYTES = 1 << 40
@@ -69,27 +60,6 @@ def fault_of(graph: Graph, key: Key) -> str | None:
     except FormatError as fault:
         return str(fault)
     return None
-
-
-def store(editor: SubgraphEditor, index: int, data: TensorData) -> None:
-    """Make a tensor hold `data`. Its name stays, and so do the operators around it.
-
-    Anything can be stored and loaded again; saving refuses what a file cannot hold.
-    """
-    drop_block_tables(editor, index)
-    name = editor.tensors[index].name
-    quant = quant_table(data, lambda part, table: editor.add_constant(f"{name}_{part}", table))
-    editor.update(
-        index,
-        dtype=data.dtype,
-        shape=data.shape,
-        data=encode(data) if data.count else None,
-        quant=quant,
-        sparsity=None,
-        compression=0,
-        external_buffer=0,
-        damage=None,
-    )
 
 
 def _values(tensor: Tensor) -> Values:

@@ -5,13 +5,11 @@ Faults are raised as clauses about the tensor; `constants` adds its name.
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
-from tensorlab._core.editing import SubgraphEditor
 from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import ABSENT, BlockDetails, MXDetails, QuantParams, Subgraph, Tensor
 from tensorlab._core.quantization import LazyTable, Quantization
@@ -99,15 +97,6 @@ def block_tables(tensor: Tensor) -> list[int]:
     if not isinstance(details, BlockDetails):
         return []
     return [index for index in (details.scales, details.zero_points) if index >= 0]
-
-
-def drop_block_tables(editor: SubgraphEditor, index: int) -> None:
-    """Empty the block tables of a tensor that is about to change, unless others use them."""
-    for table in block_tables(editor.tensors[index]):
-        users = [at for at, tensor in enumerate(editor.tensors) if table in block_tables(tensor)]
-        is_operand = any(table in op.inputs for op in editor.operators)
-        if users == [index] and table < len(editor.tensors) and not is_operand:
-            editor.tensors[table] = replace(editor.tensors[table], shape=(0,), data=None)
 
 
 def _from_vectors(tensor: Tensor, quant: QuantParams) -> Quantization | None:

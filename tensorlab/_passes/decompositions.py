@@ -11,6 +11,7 @@ import numpy as np
 
 from tensorlab._core.editing import operator, with_input
 from tensorlab._core.graph import Operator, QuantParams
+from tensorlab._core.quantization import accumulator_scale
 from tensorlab._core.schema import enum_values
 from tensorlab._formats.custom_options import decode_custom_options
 from tensorlab._passes.formulas import Formula
@@ -42,10 +43,8 @@ def _instance_norm(f: Formula, op: Operator) -> None:
     x, gain, bias = op.inputs
     axes: tuple[int, ...] = (1, 2)
     if len(f.shape(x)) == 3:  # ONE reads three axes as batch, channel and length
-        axes, gain, bias = (
-            (2,),
-            *(f.reshape(i, (f.editor.tensors[i].count, 1)) for i in (gain, bias)),
-        )
+        axes = (2,)
+        gain, bias = (f.reshape(i, (f.editor.tensors[i].count, 1)) for i in (gain, bias))
     centred = f.emit("SUB", x, f.reduce("MEAN", x, axes))
     f.activate(f.emit("ADD", _normalized(f, centred, axes, with_input(op, 1, gain)), bias), op)
 
@@ -130,13 +129,9 @@ def _convolution(f: Formula, op: Operator) -> None:
         x, weight = (f.editor.tensors[index] for index in op.inputs[:2])
         channels = weight.shape[0 if op.type == "CONV_2D" else 3]
         bias = f.constant(np.zeros(channels), _BIAS_TYPES.get(x.dtype.name, x.dtype.name))
-        if (
-            x.quant
-            and weight.quant
-            and x.quant.scale is not None
-            and weight.quant.scale is not None
-        ):
-            scale = x.quant.scale * weight.quant.scale
+        first, second = (tensor.quant and tensor.quant.scale for tensor in (x, weight))
+        if first is not None and second is not None:
+            scale = accumulator_scale(first, second).astype(np.float32)
             f.editor.update(bias, quant=QuantParams(scale, np.zeros(scale.size, np.int64)))
         op = with_input(op, 2, bias)
     f.put(op)

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import TARGET_OF, Target
+from tensorlab._core.dtypes import TARGET_OF, TargetName
 from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._formats.constants import load
 from tensorlab._formats.scales import is_tabled
 from tensorlab._ops.operators import rule_of
 from tensorlab._passes.layers import Site
 from tensorlab._passes.rewiring import WeightWiring
+from tensorlab._targets import TARGETS
 from tensorlab._targets.encodings import Route
 
 _ROUTES: dict[Route, str] = {
@@ -21,7 +22,6 @@ _ROUTES: dict[Route, str] = {
     "CAST": "decoded by CAST and arithmetic",
     "BITCAST": "decoded through a table",
 }
-_ONES_BLOCKS = ("ggml_q4_0", "ggml_q8_0")
 _WIDENED = "float32, as XNNPACK refuses a hybrid layer whose bias is float16"
 
 
@@ -42,7 +42,9 @@ def finish(wiring: WeightWiring) -> tuple[Graph, list[Change]]:
     return wiring.finish(trim=True), changes
 
 
-def describe(data: TensorData, routes: set[Route], target: Target, dynamic: bool) -> Iterator[str]:
+def describe(
+    data: TensorData, routes: set[Route], target: TargetName, dynamic: bool
+) -> Iterator[str]:
     """How a weight reaches its layers, and who can run that, as clauses for a report."""
     dtype, q = data.dtype, data.quantization
     is_storable = dtype.kind == "ggml" or (dtype.kind != "mx" and is_tabled(data))
@@ -53,10 +55,12 @@ def describe(data: TensorData, routes: set[Route], target: Target, dynamic: bool
     yield from (words for route, words in _ROUTES.items() if route in routes)
     if dynamic and not routes <= {"direct", "lookup"}:
         yield "no hybrid kernel reads it"
-    if all(TARGET_OF[format] != target for format in formats):
+    runtime = TARGETS[target]
+    if runtime.format not in formats:
         yield f"only a .{formats[0]} file holds it"
-    elif target == "one" and q is not None and q.block_size and dtype.name not in _ONES_BLOCKS:
-        yield "ONE's own tools read blocks only as q4_0 or q8_0"
+    elif q and q.block_size and (known := runtime.block_types) and dtype.name not in known:
+        schemes = " or ".join(name.removeprefix("ggml_") for name in known)
+        yield f"{runtime.title}'s own tools read blocks only as {schemes}"
 
 
 def _is_hybrid_bias(graph: Graph, key: Key) -> bool:

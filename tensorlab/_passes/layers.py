@@ -9,6 +9,7 @@ from tensorlab._core.schemes import Scheme, family_of, per_channel, stored_type
 from tensorlab._formats.constants import fault_of
 from tensorlab._ops.operators import Operand, rule_of
 from tensorlab._ops.unpacking import Unpacking, unpacking_of
+from tensorlab._targets import TARGETS
 from tensorlab._targets.encodings import SINGLE_WEIGHT_LAYERS, takes_ggml
 
 
@@ -63,10 +64,10 @@ class Site:
 
     @property
     def is_hybrid(self) -> bool:
-        """Whether a layer rounds its input for these codes; ONE's read them without that."""
-        for_litert = self.graph.target == "litert"
+        """Whether a layer rounds its input for these codes. In circle that takes an option."""
+        always = TARGETS[self.graph.target].format == "tflite"
         return self.tensor.dtype != FLOAT32 and any(
-            for_litert or op.option("asymmetric_quantize_inputs") for op in self.affine_readers
+            always or op.option("asymmetric_quantize_inputs") for op in self.affine_readers
         )
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tensorlab._core.data import TensorData, is_narrow
-from tensorlab._core.dtypes import Target
+from tensorlab._core.dtypes import TargetName
 from tensorlab._core.errors import ArgumentError, TensorKeyError, UnsupportedError, warn
 from tensorlab._core.graph import ABSENT, Change, Graph, Key
 from tensorlab._core.keys import mention
@@ -24,7 +24,7 @@ from tensorlab._targets import LITERT
 
 
 def replace_constants(
-    graph: Graph, values: Mapping[Key, TensorData], target: Target
+    graph: Graph, values: Mapping[Key, TensorData], target: TargetName
 ) -> tuple[Graph, list[Change]]:
     """The model with these values, and a report."""
     wiring = WeightWiring(graph, target)
@@ -40,7 +40,7 @@ def replace_constants(
 
 
 def _replace(
-    wiring: WeightWiring, site: Site, given: TensorData, target: Target
+    wiring: WeightWiring, site: Site, given: TensorData, target: TargetName
 ) -> tuple[TensorData, Change]:
     data, clauses = _fitted(site, given)
     if site.feeds_floats:

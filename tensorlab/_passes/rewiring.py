@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorlab._compute.threads import stream
 from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import FLOAT32, INT32, Array, Target
+from tensorlab._core.dtypes import FLOAT32, INT32, Array, TargetName
 from tensorlab._core.editing import operator
 from tensorlab._core.graph import Graph, Key, Operator
 from tensorlab._core.quantization import parameters_at
@@ -25,7 +25,7 @@ WEIGHTS_ONLY = "weights_only"
 class WeightWiring:
     """Stores weights, each once, and gives their layers whatever decodes them."""
 
-    def __init__(self, graph: Graph, target: Target) -> None:
+    def __init__(self, graph: Graph, target: TargetName) -> None:
         self._graph, self._target = graph, target
         self.editors: dict[int, Editor] = {}
         self._nodes: dict[int, list[Node]] = {}  # by their position in `graph`

@@ -8,6 +8,7 @@ from tensorlab._formats.constants import fault_of, load
 from tensorlab._formats.packings import EncodedBlob
 from tensorlab._passes.layers import Site
 from tensorlab._passes.rewiring import WEIGHTS_ONLY, WeightWiring
+from tensorlab._targets import LITERT, TARGETS
 from tensorlab._targets.encodings import can_be_decoded, reads_directly
 
 
@@ -27,9 +28,9 @@ def fit_for(graph: Graph, format: Format) -> Graph:
             f"LiteRT's layers cannot read {_first_of(graph, found)} as ONE's do, so the TFLite "
             "file has operators that decode them first"
         )
-    if graph.target == "one":
+    if TARGETS[graph.target].format == "circle":
         _warn_of_new_hybrids(graph, set(misread))
-    wiring = WeightWiring(graph, "litert")
+    wiring = WeightWiring(graph, LITERT.name)
     for key in misread:
         wiring.rewire(key)
     return wiring.finish()
@@ -82,7 +83,7 @@ def _litert_misreads(site: Site) -> bool:
     exact = isinstance(tensor.data, EncodedBlob) and tensor.data.data.notes.get(WEIGHTS_ONLY)
     return data.quantization is not None and not all(
         reads_directly(
-            subgraph, subgraph.operators[at], position, data, "litert", dynamic=not exact
+            subgraph, subgraph.operators[at], position, data, LITERT.name, dynamic=not exact
         )
         for at, position in site.direct_uses
     )

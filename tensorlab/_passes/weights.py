@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tensorlab._compute.progress import run_tasks, track
+from tensorlab._compute.progress import track
 from tensorlab._compute.threads import stream
 from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import FLOAT32, Target
+from tensorlab._core.dtypes import FLOAT32, TargetName
 from tensorlab._core.errors import warn
 from tensorlab._core.graph import Change, Graph, Key, Tensor
 from tensorlab._core.schemes import Scheme, stored_type
 from tensorlab._formats.constants import load
-from tensorlab._formats.workers import Parcel, ship
+from tensorlab._formats.workers import run_shared
 from tensorlab._numerics.codecs import codec_for
 from tensorlab._numerics.fitting import Fit, fit
 from tensorlab._numerics.gptq import uncompensated
@@ -48,7 +48,7 @@ class SettledWeight(NamedTuple):
         return "dequantized" if str(self.scheme) == "float32" else "quantized", str(self.scheme)
 
 
-class _Job(NamedTuple):
+class _FitTask(NamedTuple):
     key: Key
     scheme: Scheme
     axis: int | None
@@ -79,14 +79,14 @@ def quantize_weights(
     graph: Graph,
     schemes: Mapping[Key, Scheme | None],
     *,
-    target: Target,
+    target: TargetName,
     dynamic: bool = False,
     settled: Mapping[Key, SettledWeight] = MappingProxyType({}),
     executor: Executor | None = None,
 ) -> tuple[Graph, list[Change]]:
     """The model with these schemes, and a report. `settled` beats `schemes`."""
     report: dict[Key, tuple[str, str]] = {}
-    jobs: list[_Job] = []
+    jobs: list[_FitTask] = []
     ready: dict[Key, TensorData] = {}
     for key, asked in schemes.items():
         if asked is None:
@@ -100,7 +100,7 @@ def quantize_weights(
         if data:
             ready[key] = data
         else:
-            jobs.append(_Job(key, uncompensated(scheme), Site(graph, key).channel_axis))
+            jobs.append(_FitTask(key, uncompensated(scheme), Site(graph, key).channel_axis))
     results = _quantize_all(graph, jobs, target, executor, report) | ready
     result = _install(graph, results, target, dynamic, report)
     return result, list(_changes(graph, report))
@@ -108,13 +108,13 @@ def quantize_weights(
 
 def _quantize_all(
     graph: Graph,
-    jobs: list[_Job],
-    target: Target,
+    jobs: list[_FitTask],
+    target: TargetName,
     executor: Executor | None,
     report: dict[Key, tuple[str, str]],
 ) -> dict[Key, TensorData]:
     """Tensors that share a buffer and a scheme get the very same result."""
-    alike: dict[Hashable, list[_Job]] = {}
+    alike: dict[Hashable, list[_FitTask]] = {}
     for job in jobs:
         tensor = graph.tensor(job.key)
         q = None if tensor.dtype.kind == "float" else load(graph, job.key).quantization
@@ -146,25 +146,19 @@ def _harm(found: Fit) -> str | None:
 
 
 def _fits(
-    graph: Graph, jobs: list[_Job], target: Target, executor: Executor | None
+    graph: Graph, jobs: list[_FitTask], target: TargetName, executor: Executor | None
 ) -> list[Fit | None]:
     if executor is not None:
-        with ship(graph) as parcel:
-            work = partial(_fit_shipped, parcel, target)
-            return list(run_tasks(work, jobs, "Quantizing", executor=executor))
+        return list(run_shared(partial(_fit, target), [graph], jobs, "Quantizing", executor))
 
     def in_threads() -> Iterator[Fit | None]:
         for large, run in groupby(jobs, lambda job: graph.tensor(job.key).count >= _SPLIT_FROM):
-            yield from (map if large else stream)(partial(_fit, graph, target), run)
+            yield from (map if large else stream)(partial(_fit, target, graph), run)
 
     return list(track(in_threads(), "Quantizing", len(jobs)))
 
 
-def _fit_shipped(parcel: Parcel[Graph], target: Target, job: _Job) -> Fit | None:
-    return _fit(parcel.open(), target, job)
-
-
-def _fit(graph: Graph, target: Target, job: _Job) -> Fit | None:
+def _fit(target: TargetName, graph: Graph, job: _FitTask) -> Fit | None:
     if stored_type(job.scheme) == FLOAT32:
         return None
     data = load(graph, job.key)
@@ -174,7 +168,7 @@ def _fit(graph: Graph, target: Target, job: _Job) -> Fit | None:
 def _install(
     graph: Graph,
     results: Mapping[Key, TensorData],
-    target: Target,
+    target: TargetName,
     dynamic: bool,
     report: dict[Key, tuple[str, str]],
 ) -> Graph:

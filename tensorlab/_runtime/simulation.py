@@ -10,7 +10,7 @@ from tensorlab._core.editing import with_input
 from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import Graph, Key, MXDetails, Operator, Subgraph
 from tensorlab._core.keys import mention
-from tensorlab._core.quantization import Quantization
+from tensorlab._core.quantization import Quantization, accumulator_scale
 from tensorlab._formats.constants import load
 from tensorlab._formats.packings import encode
 from tensorlab._ops.operators import rule_of
@@ -79,10 +79,8 @@ class _Simulation:
         return unrounded
 
     def _rewrite(self, node: Node) -> None:
-        f, op = (
-            Formula(self.editor, node),
-            self._with_real_options(self._with_real_operands(node.op)),
-        )
+        f = Formula(self.editor, node)
+        op = self._with_real_options(self._with_real_operands(node.op))
         is_conversion = op.type in ("QUANTIZE", "DEQUANTIZE")
         if not (is_conversion and self._convert(f, op.inputs[0], op.outputs[0])):
             exact = {i: self.editor.add(self.tensors[i]) for i in op.outputs if i in self._encoded}
@@ -136,9 +134,8 @@ class _Simulation:
             return
         first, second = (grid_of(self.graph, (self.number, index)) for index in (x, weight))
         if first and second:
-            self._widen(
-                bias, TensorData.of(self.editor.data(bias).stored() * (first.scale * second.scale))
-            )
+            unit = accumulator_scale(first.scale, second.scale).astype(np.float32)
+            self._widen(bias, TensorData.of(self.editor.data(bias).stored() * unit))
 
     def _round(self, f: Formula, x: int, output: int) -> None:
         """Write `x`, rounded to the output's grid, to the output."""

@@ -19,7 +19,7 @@ from tensorlab._core.errors import RunError, UnsupportedError
 from tensorlab._core.extraction import extract
 from tensorlab._core.graph import Graph, Key, Subgraph
 from tensorlab._core.keys import mention
-from tensorlab._formats.constants import params_of
+from tensorlab._formats.scales import params_of
 from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.entry import entry_of
 from tensorlab._passes.editor import Editor

@@ -13,7 +13,6 @@ from tensorlab._core import views
 from tensorlab._core.data import TensorData
 from tensorlab._core.rearrange import permute
 from tensorlab._core.storage import PIECE
-from tensorlab._formats.constants import store
 from tests.builders import Builder
 from tests.tensors import BACKINGS, GRANULARITIES, assert_real, lazy, quantized
 
@@ -180,7 +179,7 @@ def test_slices_of_a_packed_file_match_the_whole(tmp_path, scheme):
     b = Builder()
     index = b.weight("w", 64, 1024)
     q = tl.sample()["hidden/weight"].tl.quantize(scheme, target="one")
-    store(b, index, to_data(q))
+    b.store(index, to_data(q))
     b.model(index, format="circle").save(tmp_path / "net.circle")
     w = tl.open(tmp_path / "net.circle")["w"]
     np.testing.assert_array_equal(w.T[40:99, [5, 1]].tl.real(), w.tl.real().values.T[40:99, [5, 1]])

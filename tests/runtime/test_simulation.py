@@ -6,7 +6,6 @@ import pytest
 import tensorlab as tl
 from tensorlab._arrays.convert import to_data
 from tensorlab._core.graph import MXDetails, QuantParams
-from tensorlab._formats.constants import store
 from tests.builders import Builder
 
 X = np.random.default_rng(2).normal(size=(2, 64)).astype(np.float32)
@@ -25,7 +24,7 @@ def dense(scheme=None, format="tflite"):
     weight = b.weight("w", 8, 64)
     y = b.op("FULLY_CONNECTED", [b.input("x", X.shape), weight, -1], "y", (2, 8))
     if scheme:
-        store(b, weight, to_data(b.model(y)["w"].tl.quantize(scheme)))
+        b.store(weight, to_data(b.model(y)["w"].tl.quantize(scheme)))
     return b.model(y, format=format)
 
 
@@ -67,7 +66,7 @@ def test_a_gathered_table_keeps_its_scales():
     b = Builder()
     table = b.weight("table", 6, 8)
     y = b.op("GATHER", [table, b.input("ids", (2,), "int32")], "y", (2, 8))
-    store(b, table, to_data(b.model(y)["table"].tl.quantize("int8")))
+    b.store(table, to_data(b.model(y)["table"].tl.quantize("int8")))
     m = b.model(y)
     np.testing.assert_array_equal(m.run([4, 1])["y"], m["table"].tl.real()[[4, 1]])
 
@@ -80,7 +79,7 @@ def test_activations_are_rounded_and_clipped(dtype, zero_point):
     y = b.op("FULLY_CONNECTED", [x, weight, bias], "y", (2, 8), dtype)
     b.update(y, quant=grid(0.02, zero_point))
     w = b.model(y)["w"].tl.quantize(dtype)
-    store(b, weight, to_data(w))
+    b.store(weight, to_data(w))
     trace = b.model(y, format="circle").run(X, keep="all")
     real = trace["x"].tl.real().values.astype(float) @ w.tl.real().values.T
     real += np.arange(8) * 900 * 0.03 * w.tl.quantization.scale
@@ -154,5 +153,5 @@ def test_a_single_row_of_blocks_is_simulated():
     b = Builder()
     weight = b.weight("w", 1, 64)
     y = b.op("FULLY_CONNECTED", [b.input("x", X.shape), weight, -1], "y", (2, 1))
-    store(b, weight, to_data(b.model(y)["w"].tl.quantize("int4/block32")))
+    b.store(weight, to_data(b.model(y)["w"].tl.quantize("int4/block32")))
     assert "cannot take 'w'" in repr(b.model(y).run(X))

@@ -94,5 +94,7 @@ def _with_runnable_weights(
     kernel = context.target.kernel(op, asked.activations, asked.weights.dtype)
     if not (isinstance(kernel, Refusal) and (affine := rule_of(op).affine)):
         return asked
-    editor.report(op.inputs[affine[1]], "fell back", f"to int8: {kernel.reason}")
+    index, change = op.inputs[affine[1]], ("fell back", f"to int8: {kernel.reason}")
+    settled = context.request.settled.get((editor.number, index))
+    editor.report(index, *(settled.change if settled and not settled.data else change))
     return asked._replace(weights=replace(asked.weights, dtype="int8"))

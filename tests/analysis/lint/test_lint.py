@@ -15,10 +15,11 @@ from tensorlab._analysis.lint.checks import CHECKS
 from tensorlab._compute.progress import watching
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import DTYPES
-from tensorlab._core.editing import SubgraphEditor, with_input
+from tensorlab._core.editing import with_input
 from tensorlab._core.graph import BlockDetails, CustomDetails, QuantParams, Signature
 from tensorlab._core.storage import MemoryBlob
 from tensorlab._formats.packings import encode
+from tensorlab._passes.editor import Editor
 from tensorlab._targets import LITERT, ONE
 from tests.builders import Builder, cnn
 
@@ -335,7 +336,7 @@ def test_values_are_measured_across_pieces_with_progress_and_on_workers():
 def test_a_wrong_bias_scale_names_the_other_suspects():
     m = tl.sample().quantize(activations="uint8", ranges=dict.fromkeys(range(10, 18), (0, 1)))
     subgraph, index = m._graph.subgraphs[0], m.info("hidden").id
-    editor = SubgraphEditor(subgraph)
+    editor = Editor(m._graph)
     editor.update(index, quant=replace(subgraph.tensors[index].quant, scale=np.float32([0.5])))
-    (fix,) = tl.Model(m._graph.with_subgraph(0, editor.finish())).lint().fix
+    (fix,) = tl.Model(editor.finish()).lint().fix
     assert fix.endswith("that of 'hidden' or 'logits/weight'.")

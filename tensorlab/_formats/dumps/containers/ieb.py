@@ -13,7 +13,7 @@ from tensorlab._core.errors import FormatError, UnsupportedError, warn
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.storage import PIECE, Blob, MemoryBlob
 from tensorlab._formats.dumps.containers import ieb_eras as eras
-from tensorlab._formats.dumps.containers.ieb_eras import Precision
+from tensorlab._formats.dumps.containers.ieb_eras import BlobType
 from tensorlab._formats.dumps.payload import Stream, checked_shape, dense_values, head, write_blob
 from tensorlab._formats.packings import encode
 from tensorlab._formats.sources import Slice
@@ -39,7 +39,7 @@ class Header(NamedTuple):
     scaling_data_size: int
 
     @property
-    def meanings(self) -> dict[str, Precision]:
+    def meanings(self) -> dict[str, BlobType]:
         return eras.meanings(self.precision, math.prod(self.dims), self.data_size)
 
 
@@ -174,7 +174,7 @@ def _parse_header(start: bytes) -> Header:
     return header
 
 
-def _choose_meaning(header: Header, payload: Blob, hints: Hints) -> tuple[str, Precision]:
+def _choose_meaning(header: Header, payload: Blob, hints: Hints) -> tuple[str, BlobType]:
     options = header.meanings
     if hints.era in options:
         return hints.era, options[hints.era]
@@ -189,7 +189,7 @@ def _choose_meaning(header: Header, payload: Blob, hints: Hints) -> tuple[str, P
     return next(iter(options.items()))
 
 
-def _narrowed(options: dict[str, Precision], payload: Blob, hints: Hints) -> dict[str, Precision]:
+def _narrowed(options: dict[str, BlobType], payload: Blob, hints: Hints) -> dict[str, BlobType]:
     """Settle an ambiguous code by the neighbouring files, and warn where doubt remains."""
     allowed = hints.siblings()
     agreed = {era: p for era, p in options.items() if era in allowed} or options
@@ -214,5 +214,5 @@ def _narrowed(options: dict[str, Precision], payload: Blob, hints: Hints) -> dic
     return options
 
 
-def _listed(options: dict[str, Precision]) -> str:
+def _listed(options: dict[str, BlobType]) -> str:
     return " or ".join(f"{p.name} (era {era})" for era, p in options.items())

@@ -8,7 +8,7 @@ from tensorlab._core.dtypes import DTYPES, DType
 from tensorlab._core.errors import ArgumentError
 
 
-class Precision(NamedTuple):
+class BlobType(NamedTuple):
     ie_name: str | None
     modern_name: str | None
     dtype: DType | None
@@ -28,9 +28,9 @@ FIRST_RELEASES = {"IE": (2018, 0), "A": (2023, 3), "B": (2024, 1), "C": (2025, 1
 ERAS = tuple(FIRST_RELEASES)
 
 
-def _row(ie: str | None, modern: str | None, dtype: str | None, *codes: int | None) -> Precision:
+def _row(ie: str | None, modern: str | None, dtype: str | None, *codes: int | None) -> BlobType:
     known = {era: code for era, code in zip(ERAS, codes, strict=True) if code is not None}
-    return Precision(ie, modern, DTYPES[dtype] if dtype else None, known)
+    return BlobType(ie, modern, DTYPES[dtype] if dtype else None, known)
 
 
 Q78 = _row("Q78", None, "int16", 20, None, None, None)
@@ -86,22 +86,22 @@ def parse_era(era: object) -> str | None:
     )
 
 
-def meanings(code: int, count: int, nbytes: int) -> dict[str, Precision]:
+def meanings(code: int, count: int, nbytes: int) -> dict[str, BlobType]:
     """What a code can mean in each era, oldest first, given the size of the payload."""
     found = {era: p for era in ERAS for p in PRECISIONS if p.codes.get(era) == code}
     fitting = {era: p for era, p in found.items() if p.item_size * count == nbytes}
     return fitting or {era: p for era, p in found.items() if p.dtype is None}
 
 
-def readable(options: dict[str, Precision]) -> dict[str, Precision]:
+def readable(options: dict[str, BlobType]) -> dict[str, BlobType]:
     """Sub-byte types collide with 8-bit ones, which are far likelier."""
     return {era: p for era, p in options.items() if p.dtype} or options
 
 
-def is_ambiguous(options: dict[str, Precision]) -> bool:
+def is_ambiguous(options: dict[str, BlobType]) -> bool:
     return len({p.name for p in options.values()}) > 1
 
 
-def shared_eras(files: Iterable[dict[str, Precision]]) -> frozenset[str]:
+def shared_eras(files: Iterable[dict[str, BlobType]]) -> frozenset[str]:
     """The eras that could have written all these files; every era, if they contradict."""
     return frozenset(ERAS).intersection(*filter(None, files)) or frozenset(ERAS)
