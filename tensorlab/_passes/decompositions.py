@@ -129,7 +129,7 @@ def _convolution(f: Formula, op: Operator) -> None:
         x, weight = (f.editor.tensors[index] for index in op.inputs[:2])
         channels = weight.shape[0 if op.type == "CONV_2D" else 3]
         bias = f.constant(np.zeros(channels), _BIAS_TYPES.get(x.dtype.name, x.dtype.name))
-        first, second = (tensor.quant and tensor.quant.scale for tensor in (x, weight))
+        first, second = (t.quant.scale if t.quant else None for t in (x, weight))
         if first is not None and second is not None:
             scale = accumulator_scale(first, second).astype(np.float32)
             f.editor.update(bias, quant=QuantParams(scale, np.zeros(scale.size, np.int64)))
