@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlab._compute.progress import track
-from tensorlab._compute.threads import scratch, stream
+from tensorlab._compute.threads import batched, scratch, stream
 from tensorlab._core.data import BoxValues, TensorData
 from tensorlab._core.dtypes import DTYPES, Array
 from tensorlab._core.quantization import Quantization, parameters_at
@@ -39,7 +39,7 @@ class StatsRequest(NamedTuple):
         return 1 if self.axis is None else self.data.shape[self.axis]
 
 
-class _Run(NamedTuple):
+class _Piece(NamedTuple):
     request: StatsRequest
     box: Box
     first_row: int
@@ -80,31 +80,18 @@ def _add_streamed(placed: Iterable[tuple[StatsRequest, int]], totals: Array) -> 
     from tensorlab._compute.stats_loops import merge
 
     pieces = (
-        _Run(request, box, start if request.axis is None else start + box[request.axis].start)
+        _Piece(request, box, start if request.axis is None else start + box[request.axis].start)
         for request, start in placed
         for box in boxes(request.data.shape)
     )
-    tasks = list(_in_tasks(pieces))
+    tasks = list(batched(pieces, _TASK, lambda p: math.prod(box_shape(p.box)) + _PIECE_OVERHEAD))
     results = stream(_run_task, tasks)
     for parts in track(results, "Statistics", len(tasks)) if len(tasks) > 1 else results:
         for row, part in parts:
             merge(part, totals[row : row + len(part)])
 
 
-def _in_tasks(pieces: Iterable[_Run]) -> Iterator[list[_Run]]:
-    task: list[_Run] = []
-    cost = 0
-    for piece in pieces:
-        task.append(piece)
-        cost += math.prod(box_shape(piece.box)) + _PIECE_OVERHEAD
-        if cost >= _TASK:
-            yield task
-            task, cost = [], 0
-    if task:
-        yield task
-
-
-def _run_task(task: list[_Run]) -> list[tuple[int, Array]]:
+def _run_task(task: list[_Piece]) -> list[tuple[int, Array]]:
     return [(piece.first_row, _summarize_box(*piece.request, piece.box)) for piece in task]
 
 

@@ -37,6 +37,18 @@ def _pool(process_id: int) -> ThreadPoolExecutor:  # keyed, as threads do not su
     )
 
 
+def batched(items: Iterable[T], limit: int, cost: Callable[[T], int]) -> Iterator[list[T]]:
+    """Consecutive groups, each closed once its items together cost `limit`."""
+    batch, total = [], 0
+    for item in items:
+        batch.append(item)
+        if (total := total + cost(item)) >= limit:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
 def stream(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map`, on the shared threads. Inside one of them, or for one item, it runs in place."""
     rest = iter(items)

@@ -1,4 +1,7 @@
-"""The one loop over samples: a runner turns each into results, and a reducer sums those up."""
+"""The one loop over samples: a runner turns each into results, and a reducer sums those up.
+
+Every runner reaches an engine through `Session.__call__`, which decides what state a run starts in.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tensorlab._analysis.calibration.methods import estimator_for
 from tensorlab._analysis.calibration.observer import RangeObserver
-from tensorlab._analysis.calibration.ranges import range_frame
+from tensorlab._analysis.tables import typed_frame
 from tensorlab._core.dtypes import FLOAT32, Array
 from tensorlab._core.errors import ArgumentError, UnsupportedError, warn
 from tensorlab._core.graph import Graph, Key
@@ -20,6 +20,9 @@ from tensorlab._runtime.loop import reduce_samples
 from tensorlab._runtime.samples import sample_count, samples
 from tensorlab._runtime.session import Session
 from tensorlab._targets import TARGETS
+
+# The ends are float64, so that pandas accepts any edit.
+_COLUMNS = {"subgraph": int, "id": int, "name": str, "min": float, "max": float, "infinite": bool}
 
 
 def calibrate(
@@ -46,7 +49,8 @@ def calibrate(
     low, high = estimator.ranges(seen.histograms)
     _check_nans(graph, keys, seen.nans, valueless=np.isnan(low))
     _warn_of_blank_inputs(graph, keys, blank=(low == 0) & (high == 0))
-    return range_frame(graph, keys, np.nan_to_num(low), np.nan_to_num(high), seen.infinite)
+    found = zip(keys, np.nan_to_num(low), np.nan_to_num(high), seen.infinite, strict=True)
+    return typed_frame(((*key, graph.tensor(key).name, *rest) for key, *rest in found), _COLUMNS)
 
 
 def _float_activations(graph: Graph, signature: str | None) -> tuple[Key, ...]:

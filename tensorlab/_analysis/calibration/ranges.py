@@ -1,33 +1,18 @@
-"""The table of ranges: as users get it, and as they hand it back after editing."""
+"""Checking the ranges that users hand back, perhaps after editing them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tensorlab._core.dtypes import FLOAT32, Array
+from tensorlab._core.dtypes import FLOAT32
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import mention, resolve
 from tensorlab._passes.context import Range
 
 _LARGEST = float(np.finfo(np.float32).max)
-
-
-def range_frame(
-    graph: Graph, keys: Sequence[Key], low: Array, high: Array, infinite: Array
-) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            "subgraph": [number for number, _ in keys],
-            "id": [index for _, index in keys],
-            "name": [graph.tensor(key).name for key in keys],
-            "min": low.astype(np.float64),  # so that pandas accepts any edit
-            "max": high.astype(np.float64),
-            "infinite": infinite,
-        }
-    )
 
 
 def read_ranges(graph: Graph, ranges: object) -> dict[Key, Range]:

@@ -41,7 +41,7 @@ class TensorScheme(NamedTuple):
     scheme: Scheme
 
 
-class _TiedWeights(NamedTuple):
+class _GptqProblem(NamedTuple):
     """Tensors on one buffer get one result, so that they can go on sharing it."""
 
     keys: list[Key]
@@ -96,7 +96,7 @@ def compensate_weights(
     executor: Executor | None,
 ) -> dict[TensorScheme, TensorData]:
     """The weights for settled `gptq` choices, but for those that hold NaN or the like."""
-    passes = list(_passes(_tied_weights(graph, choices, entry_of(graph, signature).subgraph)))
+    passes = list(_passes(_problems(graph, choices, entry_of(graph, signature).subgraph)))
     work = partial(_run_pass, target, signature)
     results: Iterable[dict[TensorScheme, TensorData]] = map(partial(work, graph, samples), passes)
     if executor is not None and passes:  # otherwise each pass shows its own progress
@@ -117,30 +117,30 @@ def _inputs_of(graph: Graph, key: Key, number: int) -> list[LayerInput]:
     return next(filter(None, map(layer_inputs, chain([own] * (key[0] == number), twins))), [])
 
 
-def _tied_weights(graph: Graph, choices: Iterable[TensorScheme], number: int) -> list[_TiedWeights]:
-    weights: dict[object, _TiedWeights] = {}
+def _problems(graph: Graph, choices: Iterable[TensorScheme], number: int) -> list[_GptqProblem]:
+    weights: dict[object, _GptqProblem] = {}
     for key, scheme in choices:
         tensor, inputs = graph.tensor(key), _inputs_of(graph, key, number)
         identity = tensor.data, tensor.shape, scheme, inputs[0].groups
-        tied = weights.setdefault(identity, _TiedWeights([], scheme, []))
-        tied.keys.append(key)
-        tied.inputs.extend(input for input in inputs if input not in tied.inputs)
+        each = weights.setdefault(identity, _GptqProblem([], scheme, []))
+        each.keys.append(key)
+        each.inputs.extend(input for input in inputs if input not in each.inputs)
 
-    def position(tied: _TiedWeights) -> int:
-        return graph.subgraphs[number].producers.get(tied.inputs[0].source, -1)
+    def position(each: _GptqProblem) -> int:
+        return graph.subgraphs[number].producers.get(each.inputs[0].source, -1)
 
     return sorted(weights.values(), key=position)
 
 
-def _passes(weights: list[_TiedWeights]) -> Iterator[list[_TiedWeights]]:
-    taken: list[_TiedWeights] = []
+def _passes(weights: list[_GptqProblem]) -> Iterator[list[_GptqProblem]]:
+    taken: list[_GptqProblem] = []
     inputs: set[LayerInput] = set()
-    for tied in weights:
-        grown = inputs.union(tied.inputs)
+    for each in weights:
+        grown = inputs.union(each.inputs)
         if taken and grown != inputs and sum(input.nbytes for input in grown) > MAX_PASS_BYTES:
             yield taken
-            taken, grown = [], set(tied.inputs)
-        taken.append(tied)
+            taken, grown = [], set(each.inputs)
+        taken.append(each)
         inputs = grown
     if taken:
         yield taken
@@ -151,15 +151,13 @@ def _run_pass(
     signature: str | None,
     graph: Graph,
     samples: Sequence[Sample],
-    weights: list[_TiedWeights],
+    weights: list[_GptqProblem],
 ) -> dict[TensorScheme, TensorData]:
-    sums = _gather(graph, samples, signature, {input for tied in weights for input in tied.inputs})
+    sums = _gather(graph, samples, signature, {input for each in weights for input in each.inputs})
     results: dict[TensorScheme, TensorData] = {}
     for keys, scheme, inputs in track(weights, "Compensating"):
         weight = load(graph, keys[0])
-        pooled = [
-            reduce(np.add, parts) for parts in zip(*map(sums.__getitem__, inputs), strict=True)
-        ]
+        pooled = [reduce(np.add, part) for part in zip(*(sums[i] for i in inputs), strict=True)]
         if not all(np.isfinite(hessian).all() for hessian in pooled):
             raise ArgumentError(
                 f"gptq cannot use the data: the inputs of {mention(graph, keys[0])} held NaN or "

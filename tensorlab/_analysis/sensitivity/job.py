@@ -130,10 +130,8 @@ def prepare_job(
 
 def positive(argument: str, value: object) -> int:
     """A count, which may be written as 92e6."""
-    is_number = isinstance(value, Integral | float) and not isinstance(value, bool)
-    if not is_number:
+    if not isinstance(value, Integral | float) or isinstance(value, bool):
         raise ArgumentTypeError(f"{argument} is a whole number, not {value!r}")
-    assert isinstance(value, Integral | float)
     if not 1 <= float(value) < float("inf"):
         raise ArgumentError(f"{argument} must be at least 1 and finite, not {value!r}")
     return int(value)

@@ -36,7 +36,9 @@ class Candidates:
     ) -> None:
         self._job, self._groups, self._format = job, groups, format
         self._scale = effects.scale
-        self._judging, self._teaching = job.split(True) if effects.has_gptq else [job.samples] * 2
+        self._held_out, self._calibration = (
+            job.split(True) if effects.has_gptq else [job.samples] * 2
+        )
         self._front = ParetoFront(
             [[(o.cost, _ranked(o.loss, o.noise)) for o in g.options] for g in groups]
         )
@@ -77,10 +79,7 @@ class Candidates:
         """Build the model just as `quantize` would, and run it on data that gptq has not seen."""
         job = self._job
         built = self._build(
-            self.schemes(at),
-            data=self._teaching,
-            signature=job.signature,
-            executor=job.executor,
+            self.schemes(at), data=self._calibration, signature=job.signature, executor=job.executor
         )
         self.sizes[at] = budgeted_size(built[0], self._format)
         as_saved = replace(built[0], format=self._format)
@@ -88,7 +87,7 @@ class Candidates:
             Session(job.graph, None, job.signature) as before,
             Session(as_saved, None, job.signature) as after,
         ):
-            samples = track(self._judging, "Verifying the plan")
+            samples = track(self._held_out, "Verifying the plan")
             score = score_sessions(job.metric, [before, after], samples)
             return Verified(at, built, Point(self.sizes[at], *score), after.kernels)
 

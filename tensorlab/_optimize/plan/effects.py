@@ -116,9 +116,7 @@ class Effects:
     def groups(self, schemes: list[Scheme], format: Format) -> list[TiedWeights]:
         graph = self._job.graph
         measured: dict[Key, list[Scheme]] = {}
-        for key, scheme in sorted(
-            self.weights, key=lambda choice: (choice.key, str(choice.scheme))
-        ):
+        for key, scheme in sorted(self.weights, key=lambda c: (c.key, str(c.scheme))):
             is_possible = scheme in schemes and self._is_obeyed(key, scheme)
             measured.setdefault(key, []).extend([scheme] if is_possible else [])
         twins: dict[object, list[Key]] = {}
