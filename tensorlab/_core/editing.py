@@ -20,9 +20,3 @@ def operator(
 def with_input(op: Operator, position: int, index: int) -> Operator:
     before = map(op.input, range(position))
     return replace(op, inputs=(*before, index, *op.inputs[position + 1 :]))
-
-
-def with_options(op: Operator, **options: object) -> Operator:
-    """The operator with some options changed, even if the file gave it no table."""
-    fresh = operator(op.type, (), (), **{**(op.options or {}), **options})
-    return replace(op, options_table=fresh.options_table, options=fresh.options)

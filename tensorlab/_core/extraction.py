@@ -126,7 +126,7 @@ def _renumbered(tensor: Tensor, new: Mapping[int, int]) -> Tensor:
     return tensor
 
 
-def call_fields(op: Operator) -> dict[str, int | tuple[int, ...]]:
+def _call_fields(op: Operator) -> dict[str, int | tuple[int, ...]]:
     """The options that name subgraphs."""
     return {
         name: value
@@ -136,7 +136,7 @@ def call_fields(op: Operator) -> dict[str, int | tuple[int, ...]]:
 
 
 def callees(op: Operator) -> list[int]:
-    values = call_fields(op).values()
+    values = _call_fields(op).values()
     return [n for value in values for n in (value if isinstance(value, tuple) else (value,))]
 
 
@@ -144,7 +144,7 @@ def with_callees(subgraph: Subgraph, numbers: Mapping[int, int]) -> Subgraph:
     def renumber(op: Operator) -> Operator:
         fields = {
             name: tuple(numbers[n] for n in value) if isinstance(value, tuple) else numbers[value]
-            for name, value in call_fields(op).items()
+            for name, value in _call_fields(op).items()
         }
         return replace(op, options={**(op.options or {}), **fields}) if fields else op
 

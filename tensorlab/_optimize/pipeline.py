@@ -10,9 +10,8 @@ from tensorlab._core.schemes import Scheme
 from tensorlab._formats.qconfig import is_config
 from tensorlab._optimize.integer_model import quantize_integer
 from tensorlab._optimize.options import QuantizeOptions
-from tensorlab._passes.layers import Site
 from tensorlab._passes.overrides import parse_overrides, resolve_overrides
-from tensorlab._passes.weights import choose_schemes, quantizable, quantize_weights
+from tensorlab._passes.weights import layer_outputs, quantize_weights
 from tensorlab._runtime.samples import samples
 from tensorlab._targets import ONE, choose_target
 
@@ -43,13 +42,14 @@ def run_pipeline(graph: Graph, options: QuantizeOptions) -> Built:
 def _weight_schemes(graph: Graph, options: QuantizeOptions) -> dict[Key, Scheme | None]:
     """What is asked of each weight. The integer passes go by layer, so only GPTQ needs it there."""
     default, overrides = options.weights, options.overrides
-    if not options.is_integer:
-        is_bare = default is None and overrides is None
-        return choose_schemes(graph, Scheme.parse("int8") if is_bare else default, overrides)
-    if not options.has_gptq:
+    if options.is_integer and not options.has_gptq:
         return {}
-    layers = {key: Site(graph, key).outputs for key in quantizable(graph)}
+    if not options.is_integer and default is None and overrides is None:
+        default = Scheme.parse("int8")
+    layers = layer_outputs(graph)
     asked: dict[Key, Scheme | None] = dict.fromkeys(layers, default)
+    if not options.is_integer:
+        return asked | resolve_overrides(graph, overrides, layers)
     for each in parse_overrides(graph, None if is_config(overrides) else overrides):
         with suppress(TensorKeyError):  # it may name a layer that has no weight
             asked |= resolve_overrides(graph, {each.pattern: each.scheme}, layers)

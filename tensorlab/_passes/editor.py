@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import FLOAT32, dtype_of
-from tensorlab._core.editing import with_input, with_options
+from tensorlab._core.editing import operator, with_input
 from tensorlab._core.graph import ABSENT, Change, Graph, Operator, Subgraph, Tensor
 from tensorlab._core.keys import mention
 from tensorlab._core.storage import MemoryBlob
@@ -135,7 +135,9 @@ class Editor:
         self.replace(node, replace(node.op, outputs=outputs))
 
     def set_options(self, node: Node, **options: object) -> None:
-        self.replace(node, with_options(node.op, **options))
+        """Change some options, even if the file gave the operator no table."""
+        new = operator(node.op.type, (), (), **{**(node.op.options or {}), **options})
+        node.op = replace(node.op, options_table=new.options_table, options=new.options)
 
     # Tensors
 
@@ -192,10 +194,8 @@ class Editor:
     def constant(self, values: ArrayLike, dtype: DTypeLike = "float32", name: str = "") -> int:
         """Add a constant of one of NumPy's own numeric types."""
         array = np.asarray(values, dtype)
-        name, data = (
-            name or f"constant_{len(self.tensors)}",
-            MemoryBlob(array) if array.size else None,
-        )
+        data = MemoryBlob(array) if array.size else None
+        name = name or f"constant_{len(self.tensors)}"
         return self.add(Tensor(name, dtype_of(array.dtype), array.shape, data))
 
     def set_tensor(self, index: int, tensor: Tensor) -> None:

@@ -1,6 +1,6 @@
 """Giving constants new values, so that their layers still compute what those values mean."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -17,9 +17,8 @@ from tensorlab._numerics.alignment import in_order_of
 from tensorlab._numerics.arithmetic import round_away
 from tensorlab._ops.inference import dims_of
 from tensorlab._ops.operators import rule_of
-from tensorlab._passes.hybrid_bias import describe, finish
-from tensorlab._passes.layers import Site
-from tensorlab._passes.rewiring import WeightWiring
+from tensorlab._passes.constants import Constant
+from tensorlab._passes.wiring import WeightWiring
 from tensorlab._targets import LITERT
 
 
@@ -28,40 +27,37 @@ def replace_constants(
 ) -> tuple[Graph, list[Change]]:
     """The model with these values, and a report."""
     wiring = WeightWiring(graph, target)
-    sites = {key: Site(graph, key) for key in values}
-    stored = {key: _replace(wiring, sites[key], given, target) for key, given in values.items()}
-    changes = [change for _, change in stored.values()]
-    for key, (data, _) in stored.items():  # last, so that a bias given too is rescaled as well
-        site, new = sites[key], data.quantization
-        if new is not None and not site.feeds_floats and new != _old_scales(site):
-            changes += _rescale_biases(wiring, site, new, values)
-    graph, widened = finish(wiring)
-    return graph, changes + widened
+    consts = {key: Constant(graph, key) for key in values}
+    stored = {key: _replace(wiring, consts[key], given) for key, given in values.items()}
+    for key, data in stored.items():  # last, so that a bias given too is rescaled as well
+        const, new = consts[key], data.quantization
+        if new is not None and not const.feeds_floats and new != _old_scales(const):
+            _rescale_biases(wiring, const, new, values)
+    return wiring.finish_for_kernels(), wiring.changes
 
 
-def _replace(
-    wiring: WeightWiring, site: Site, given: TensorData, target: TargetName
-) -> tuple[TensorData, Change]:
-    data, clauses = _fitted(site, given)
-    if site.feeds_floats:
-        data = _for_floats(site, data, clauses)
-        routes = wiring.put(site.key, data, dynamic=site.is_hybrid)
-        clauses += describe(data, routes, target, site.is_hybrid)
+def _replace(wiring: WeightWiring, const: Constant, given: TensorData) -> TensorData:
+    data, clauses = _fitted(const, given)
+    if const.feeds_floats:
+        data = _for_floats(const, data, clauses)
+        routes = wiring.put(const.key, data, dynamic=const.is_hybrid)
+        clauses += wiring.describe(data, routes, const.is_hybrid)
     else:
-        data = _for_exact_use(site, data, clauses)
-        if site.tensor.sparsity:
-            wiring.unwire(site.key)
-        wiring.editor(site.key[0]).store(site.key[1], data)
+        data = _for_exact_use(const, data, clauses)
+        if const.tensor.sparsity:
+            wiring.unwire(const.key)
+        wiring.editor(const.key[0]).store(const.key[1], data)
     form = f"{data.dtype}/{data.quantization.granularity}" if data.quantization else data.dtype.name
-    return data, Change(*site.key, site.tensor.name, "replaced", "; ".join([form, *clauses]))
+    wiring.editor(const.key[0]).report(const.key[1], "replaced", "; ".join([form, *clauses]))
+    return data
 
 
-def _fitted(site: Site, data: TensorData) -> tuple[TensorData, list[str]]:
+def _fitted(const: Constant, data: TensorData) -> tuple[TensorData, list[str]]:
     """`data` in the tensor's own order of axes, and with its scales if it is bare codes."""
-    tensor, where = site.tensor, mention(site.graph, site.key)
+    tensor, where = const.tensor, mention(const.graph, const.key)
     if not tensor.is_constant and tensor.count and not tensor.damage:
         raise TensorKeyError(f"{where} is not a constant, so it has no values to replace")
-    dims = dims_of(site.graph, site.key)
+    dims = dims_of(const.graph, const.key)
     ordered = in_order_of(data, dims)
     clauses = [] if ordered is data else ["transposed by dim name"]
     if ordered.shape != tensor.shape:
@@ -70,25 +66,25 @@ def _fitted(site: Site, data: TensorData) -> tuple[TensorData, list[str]]:
             f"with dims {data.dims}. The same names in another order are transposed; "
             "anything else must have the tensor's shape"
         )
-    old = _old_scales(site)
+    old = _old_scales(const)
     if old is not None and data.quantization is None and data.dtype.numpy.kind in "iu":
         clauses.append("the integers were taken as codes for the tensor's own scales")
-        ordered = replace(_cast(site, ordered), quantization=old)
+        ordered = replace(_cast(const, ordered), quantization=old)
     return ordered, clauses
 
 
-def _old_scales(site: Site) -> Quantization | None:
-    return None if fault_of(site.graph, site.key) else quantization_of(site.graph, site.key)
+def _old_scales(const: Constant) -> Quantization | None:
+    return None if fault_of(const.graph, const.key) else quantization_of(const.graph, const.key)
 
 
-def _for_floats(site: Site, data: TensorData, clauses: list[str]) -> TensorData:
+def _for_floats(const: Constant, data: TensorData, clauses: list[str]) -> TensorData:
     """Float layers take whatever can be decoded; the rest goes in as its real values."""
     if not data.dtype.is_numeric:
-        raise ArgumentError(f"{mention(site.graph, site.key)} holds numbers, not {data.dtype}")
+        raise ArgumentError(f"{mention(const.graph, const.key)} holds numbers, not {data.dtype}")
     q = data.quantization
     if q is None:
         if data.dtype.kind == "int" and data.dtype.bits <= 16:
-            where = mention(site.graph, site.key)
+            where = mention(const.graph, const.key)
             warn(f"{where} gets {data.dtype} values without scales, and takes them as real values")
         is_narrow_float = data.dtype.kind == "float" and data.dtype.bits < 32
         return data if is_narrow_float else data.dequantized(np.float32)
@@ -96,45 +92,45 @@ def _for_floats(site: Site, data: TensorData, clauses: list[str]) -> TensorData:
     if size is None or block is None or (block[-1] == size and not data.shape[-1] % size):
         return data
     problem = "its blocks are not whole runs along the last axis"
-    warn(f"{mention(site.graph, site.key)} gets the real values as float32, since {problem}")
+    warn(f"{mention(const.graph, const.key)} gets the real values as float32, since {problem}")
     clauses.append(f"real values, since {problem}")
     return data.dequantized(np.float32)
 
 
-def _for_exact_use(site: Site, data: TensorData, clauses: list[str]) -> TensorData:
+def _for_exact_use(const: Constant, data: TensorData, clauses: list[str]) -> TensorData:
     """An operator that reads the stored values fixes their type, and often their scales."""
-    old, tensor = _old_scales(site), site.tensor
+    old, tensor = _old_scales(const), const.tensor
     if data.dtype == tensor.dtype and data.quantization == old:
         return data
     if data.quantization is None and old is None:
-        return _cast(site, data)
-    is_bias = any(operand.role == "bias" for _, operand in site.layers)
+        return _cast(const, data)
+    is_bias = any(operand.role == "bias" for _, operand in const.layers)
     if old is not None and (data.quantization is None or is_bias):
         clauses.append("rounded to the tensor's own scales")
-        return _onto_grid(data, load(site.graph, site.key), old, mention(site.graph, site.key))
-    if problem := _misfit(site, data, old):
+        return _onto_grid(data, load(const.graph, const.key), old, mention(const.graph, const.key))
+    if problem := _misfit(const, data, old):
         raise UnsupportedError(
-            f"{mention(site.graph, site.key)} cannot take these codes, as {problem}. Pass "
+            f"{mention(const.graph, const.key)} cannot take these codes, as {problem}. Pass "
             ".tl.real() to keep its present type and scales, or quantize the float model again"
         )
     return data
 
 
-def _misfit(site: Site, data: TensorData, old: Quantization | None) -> str | None:
+def _misfit(const: Constant, data: TensorData, old: Quantization | None) -> str | None:
     """Why an integer layer cannot work with new scales."""
     new = data.quantization
     assert new is not None
-    if old is None or data.dtype != site.tensor.dtype:
-        return f"it is read as {site.tensor.dtype}{' without scales' * (old is None)}"
-    if site.unpacking.operators and not site.tensor.sparsity:
+    if old is None or data.dtype != const.tensor.dtype:
+        return f"it is read as {const.tensor.dtype}{' without scales' * (old is None)}"
+    if const.unpacking.operators and not const.tensor.sparsity:
         return "both integer and float layers read it"
-    for op, operand in site.layers:
+    for op, operand in const.layers:
         rule = rule_of(op)
         is_filter = bool(rule.affine) and operand.role == "weight"
         if LITERT.passes_forward(op):
             return f"{op.type} fixes its scale"
         per_channel = is_filter and data.dtype.name != "uint8"
-        axes = {None, old.axis, site.channel_axis if per_channel else None}
+        axes = {None, old.axis, const.channel_axis if per_channel else None}
         if new.block_shape is not None or new.axis not in axes:
             return f"{op.type} cannot follow its {new.granularity} scales"
         if is_filter and data.dtype.numpy.kind == "i" and new.zero_point.any():
@@ -142,9 +138,9 @@ def _misfit(site: Site, data: TensorData, old: Quantization | None) -> str | Non
     return None
 
 
-def _cast(site: Site, data: TensorData) -> TensorData:
+def _cast(const: Constant, data: TensorData) -> TensorData:
     """`data` in the tensor's own type, which must hold its values."""
-    dtype, where = site.tensor.dtype, mention(site.graph, site.key)
+    dtype, where = const.tensor.dtype, mention(const.graph, const.key)
     if data.dtype == dtype:
         return data
     if data.dtype.is_numeric and dtype.kind == "float" and dtype.bits >= 32:
@@ -173,11 +169,11 @@ def _onto_grid(data: TensorData, like: TensorData, grid: Quantization, where: st
 
 
 def _rescale_biases(
-    wiring: WeightWiring, site: Site, new: Quantization, given: Mapping[Key, TensorData]
-) -> Iterator[Change]:
+    wiring: WeightWiring, const: Constant, new: Quantization, given: Mapping[Key, TensorData]
+) -> None:
     """An integer kernel takes a bias's scale to be the input's times the weight's."""
-    graph, number, editor = site.graph, site.key[0], wiring.editor(site.key[0])
-    for node, position in wiring.uses(site.key):
+    graph, number, editor = const.graph, const.key[0], wiring.editor(const.key[0])
+    for node, position in wiring.uses(const.key):
         op = node.op
         affine = rule_of(op).affine
         if not affine or position != affine[1] or op.input(affine[2]) == ABSENT:
@@ -187,10 +183,9 @@ def _rescale_biases(
         if inputs is None or not graph.tensor(key).is_constant:
             continue
         bias = load(graph, key)
-        source = _fitted(Site(graph, key), given[key])[0] if key in given else bias
+        source = _fitted(Constant(graph, key), given[key])[0] if key in given else bias
         axis = None if new.axis is None else len(bias.shape) - 1
         grid = Quantization(accumulator_scale(inputs.scale, new.scale), axis=axis)
-        reason = f"its scale follows that of {site.tensor.name!r}"
+        reason = f"its scale follows that of {const.tensor.name!r}"
         rescaled = _onto_grid(source, bias, grid, mention(graph, key))
         editor.set_constant(node, affine[2], rescaled, "rescaled", reason)
-        yield editor.changes[-1]

@@ -6,8 +6,8 @@ from tensorlab._core.graph import Graph, Key, Tensor
 from tensorlab._core.keys import mention
 from tensorlab._formats.constants import fault_of, load
 from tensorlab._formats.packings import EncodedBlob
-from tensorlab._passes.layers import Site
-from tensorlab._passes.rewiring import WEIGHTS_ONLY, WeightWiring
+from tensorlab._passes.constants import Constant
+from tensorlab._passes.wiring import WEIGHTS_ONLY, WeightWiring
 from tensorlab._targets import LITERT, TARGETS
 from tensorlab._targets.encodings import can_be_decoded, reads_directly
 
@@ -22,7 +22,7 @@ def fit_for(graph: Graph, format: Format) -> Graph:
     if format == "circle":
         _warn_of_unread_ggml(graph)
         return graph
-    misread = [key for key, _ in graph.constants() if _litert_misreads(Site(graph, key))]
+    misread = [key for key, _ in graph.constants() if _litert_misreads(Constant(graph, key))]
     if found := [key for key in misread if not _is_edited(graph.tensor(key))]:
         warn(
             f"LiteRT's layers cannot read {_first_of(graph, found)} as ONE's do, so the TFLite "
@@ -47,7 +47,7 @@ def _first_of(graph: Graph, keys: list[Key]) -> str:
 def _warn_of_unread_ggml(graph: Graph) -> None:
     """`replace` can put GGML blocks where only a stand-in DEQUANTIZE takes them."""
     blocks = (key for key, t in graph.constants() if t.dtype.kind == "ggml" and _is_edited(t))
-    if keys := [key for key in blocks if Site(graph, key).unpacking.operators]:
+    if keys := [key for key in blocks if Constant(graph, key).unpacking.operators]:
         warn(
             f"ONE reads GGML blocks only in FULLY_CONNECTED and GATHER, so with "
             f"{_first_of(graph, keys)} only tensorlab's simulation runs the file"
@@ -57,12 +57,12 @@ def _warn_of_unread_ggml(graph: Graph) -> None:
 def _warn_of_new_hybrids(graph: Graph, decoded: set[Key]) -> None:
     """A circle file does not say whether its codes were meant for hybrid kernels."""
     coded = (key for key, t in graph.constants() if t.dtype.kind == "int" and t.quant)
-    sites = (Site(graph, key) for key in coded if key not in decoded)
+    consts = (Constant(graph, key) for key in coded if key not in decoded)
     keys = [
-        site.key
-        for site in sites
-        if site.affine_readers and site.feeds_floats and not site.is_hybrid
-        if not _is_edited(site.tensor)
+        const.key
+        for const in consts
+        if const.affine_readers and const.feeds_floats and not const.is_hybrid
+        if not _is_edited(const.tensor)
     ]
     if keys:
         warn(
@@ -71,19 +71,19 @@ def _warn_of_new_hybrids(graph: Graph, decoded: set[Key]) -> None:
         )
 
 
-def _litert_misreads(site: Site) -> bool:
-    graph, tensor = site.graph, site.tensor
+def _litert_misreads(const: Constant) -> bool:
+    graph, tensor = const.graph, const.tensor
     if graph.format == "tflite" and not _is_edited(tensor):
         return False
     if not can_be_decoded(tensor.dtype) or not tensor.quant or tensor.sparsity:
         return False
-    if not site.direct_uses or not site.feeds_floats or fault_of(graph, site.key):
+    if not const.direct_uses or not const.feeds_floats or fault_of(graph, const.key):
         return False
-    data, subgraph = load(graph, site.key), graph.subgraphs[site.key[0]]
+    data, subgraph = load(graph, const.key), graph.subgraphs[const.key[0]]
     exact = isinstance(tensor.data, EncodedBlob) and tensor.data.data.notes.get(WEIGHTS_ONLY)
     return data.quantization is not None and not all(
         reads_directly(
             subgraph, subgraph.operators[at], position, data, LITERT.name, dynamic=not exact
         )
-        for at, position in site.direct_uses
+        for at, position in const.direct_uses
     )

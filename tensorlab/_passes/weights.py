@@ -24,10 +24,8 @@ from tensorlab._numerics.fitting import Fit, fit
 from tensorlab._numerics.gptq import uncompensated
 from tensorlab._numerics.tensor import encoded, groups_for, loss_of
 from tensorlab._ops.inference import role_of
-from tensorlab._passes.hybrid_bias import describe, finish
-from tensorlab._passes.layers import Site
-from tensorlab._passes.overrides import resolve_overrides
-from tensorlab._passes.rewiring import WeightWiring
+from tensorlab._passes.constants import Constant
+from tensorlab._passes.wiring import WeightWiring
 
 _SPLIT_FROM = 1 << 22  # larger tensors get all threads; smaller ones a thread each
 
@@ -56,23 +54,19 @@ class _FitTask(NamedTuple):
 
 def quantizable(graph: Graph) -> list[Key]:
     """The weights that a scheme for the whole model applies to."""
-    sites = (Site(graph, key) for key, _ in graph.constants())
-    return [site.key for site in sites if not site.reluctance() and not site.obstacle()]
+    consts = (Constant(graph, key) for key, _ in graph.constants())
+    return [const.key for const in consts if not const.reluctance() and not const.obstacle()]
 
 
-def choose_schemes(
-    graph: Graph, scheme: Scheme | None, overrides: object
-) -> dict[Key, Scheme | None]:
-    """What the user asked of each constant."""
-    weights = quantizable(graph)
-    chosen = resolve_overrides(graph, overrides, {key: Site(graph, key).outputs for key in weights})
-    return dict.fromkeys(weights, scheme) | chosen
+def layer_outputs(graph: Graph) -> dict[Key, list[Key]]:
+    """For each of those weights, the outputs of the layers that use it."""
+    return {key: Constant(graph, key).outputs for key in quantizable(graph)}
 
 
 def runnable_scheme(graph: Graph, key: Key, scheme: Scheme) -> tuple[Scheme | None, str]:
     """What `quantize_weights` would make of a request, and why if it is something else."""
-    site = Site(graph, key)
-    return (None, obstacle) if (obstacle := site.obstacle()) else site.runnable(scheme)
+    const = Constant(graph, key)
+    return (None, obstacle) if (obstacle := const.obstacle()) else const.runnable(scheme)
 
 
 def quantize_weights(
@@ -100,7 +94,7 @@ def quantize_weights(
         if data:
             ready[key] = data
         else:
-            jobs.append(_FitTask(key, uncompensated(scheme), Site(graph, key).channel_axis))
+            jobs.append(_FitTask(key, uncompensated(scheme), Constant(graph, key).channel_axis))
     results = _quantize_all(graph, jobs, target, executor, report) | ready
     result = _install(graph, results, target, dynamic, report)
     return result, list(_changes(graph, report))
@@ -178,15 +172,15 @@ def _install(
     first_with: dict[TensorData, Key] = {}
     for key, data in sorted(results.items()):
         routes = wiring.put(key, data, dynamic=dynamic)
-        clauses = [report[key][1], *describe(data, routes, target, dynamic)]
+        clauses = [report[key][1], *wiring.describe(data, routes, dynamic)]
         if _is_scaled(old := graph.tensor(key)):
             clauses.append(f"made from its {old.dtype} codes")
         if (twin := first_with.setdefault(data, key)) != key:
             wiring.share(key, twin)
             clauses.append(f"shares its buffer with {graph.tensor(twin).name!r}")
         report[key] = report[key][0], "; ".join(clauses)
-    graph, widened = finish(wiring)
-    report |= {(row.subgraph, row.id): (row.action, row.reason) for row in widened}
+    graph = wiring.finish_for_kernels()
+    report |= {(row.subgraph, row.id): (row.action, row.reason) for row in wiring.changes}
     return graph
 
 
@@ -201,9 +195,9 @@ def _changes(graph: Graph, report: Mapping[Key, tuple[str, str]]) -> Iterator[Ch
     for key, tensor in graph.constants():
         if key in report:
             yield Change(*key, tensor.name, *report[key])
-        elif (tensor.dtype.kind == "float" or _is_scaled(tensor)) and role_of(
-            graph, key
-        ) != "scales":
-            site = Site(graph, key)
-            reason = site.obstacle() or site.reluctance() or "no scheme was chosen for it"
+        elif tensor.dtype.kind == "float" or _is_scaled(tensor):
+            if role_of(graph, key) == "scales":
+                continue
+            const = Constant(graph, key)
+            reason = const.obstacle() or const.reluctance() or "no scheme was chosen for it"
             yield Change(*key, tensor.name, "kept", reason)

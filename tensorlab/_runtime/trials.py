@@ -23,7 +23,7 @@ from tensorlab._formats.scales import params_of
 from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.entry import entry_of
 from tensorlab._passes.editor import Editor
-from tensorlab._passes.rewiring import WeightWiring
+from tensorlab._passes.wiring import WeightWiring
 from tensorlab._runtime.loop import R, feed
 from tensorlab._runtime.lowering import isolate
 from tensorlab._runtime.session import Session, choose_kernels

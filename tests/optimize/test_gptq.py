@@ -10,7 +10,7 @@ from tensorlab._analysis import gptq as model_gptq
 from tensorlab._analysis.gptq import hessians
 from tensorlab._core.data import TensorData
 from tensorlab._numerics import gptq
-from tensorlab._passes.layers import Site
+from tensorlab._passes.constants import Constant
 from tests.builders import Builder, cnn
 
 INPUTS, _ = tl.sample_data()
@@ -73,7 +73,7 @@ def test_hessians_give_the_energy_of_a_real_convolution(seed, monkeypatch):
     bias = b.add_constant("b", np.zeros(4, np.float32))
     m = b.model(b.op("CONV_2D", [x, w, bias], "y", (2, 1, 1, 4), **options))
     image = b.rng.normal(size=(2, 9, 8, 3 * groups)).astype(np.float32)
-    (feed,) = hessians.layer_inputs(Site(m._graph, (0, w)))
+    (feed,) = hessians.layer_inputs(Constant(m._graph, (0, w)))
     moments = hessians.Hessians(0, [feed])
     moments.add({(0, x): TensorData.of(image)})
     rows = m["w"].values.reshape(4, -1)

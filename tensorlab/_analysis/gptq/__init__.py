@@ -25,7 +25,7 @@ from tensorlab._formats.constants import load
 from tensorlab._formats.workers import run_shared
 from tensorlab._numerics.gptq import compensate, is_compensated, uncompensated
 from tensorlab._ops.entry import entry_of
-from tensorlab._passes.layers import Site
+from tensorlab._passes.constants import Constant
 from tensorlab._passes.weights import SettledWeight, runnable_scheme
 from tensorlab._runtime.loop import reduce_samples
 from tensorlab._runtime.samples import Sample
@@ -106,11 +106,11 @@ def compensate_weights(
 
 def _inputs_of(graph: Graph, key: Key, number: int) -> list[LayerInput]:
     """What a weight meets in subgraph `number`, itself or else through a tensor on its buffer."""
-    own = Site(graph, key)
+    own = Constant(graph, key)
     if own.channel_axis != 0:
         return []
     twins = (
-        Site(graph, (number, index))
+        Constant(graph, (number, index))
         for index, other in enumerate(graph.subgraphs[number].tensors)
         if other.data is own.tensor.data and other.shape == own.tensor.shape
     )

@@ -12,7 +12,7 @@ from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import FLOAT32, Array
 from tensorlab._core.graph import Key
 from tensorlab._numerics.gptq import HessianTile
-from tensorlab._passes.layers import Site
+from tensorlab._passes.constants import Constant
 
 MAX_COLUMNS = 3072
 """A wider weight is compensated in runs of columns, since a Hessian grows with their square."""
@@ -60,11 +60,11 @@ class LayerInput(NamedTuple):
         return 4 * self.groups * (sum(n * n for n in self.sizes) + _ROWS_AT_ONCE * self.width)
 
 
-def layer_inputs(site: Site) -> list[LayerInput]:
+def layer_inputs(const: Constant) -> list[LayerInput]:
     """The inputs of the fully connected layers and convolutions whose weight this is."""
-    tensors, shape = site.graph.subgraphs[site.key[0]].tensors, site.tensor.shape
+    tensors, shape = const.graph.subgraphs[const.key[0]].tensors, const.tensor.shape
     inputs = []
-    for op, operand in site.layers:
+    for op, operand in const.layers:
         source = tensors[op.inputs[0]]
         if operand.role != "weight" or source.dtype != FLOAT32 or source.is_constant:
             continue

@@ -18,7 +18,7 @@ from tensorlab._formats.workers import run_shared
 from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._numerics.gptq import uncompensated
 from tensorlab._numerics.tensor import quantize
-from tensorlab._passes.layers import Site
+from tensorlab._passes.constants import Constant
 from tensorlab._runtime.samples import Sample
 from tensorlab._runtime.trials import Trials
 
@@ -85,7 +85,7 @@ def _try_each(
                     trials.run(scorer, activations={key: grid})
                     nbytes = grid.dtype.nbytes(graph.tensor(key).count)
                 else:
-                    plain, axis = uncompensated(scheme), Site(graph, key).channel_axis
+                    plain, axis = uncompensated(scheme), Constant(graph, key).channel_axis
                     data = given.compensated.get(choice)
                     data = data or quantize(load(graph, key), plain, given.target, axis=axis)
                     hybrid = given.target if given.is_dynamic else None

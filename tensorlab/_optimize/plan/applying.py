@@ -11,17 +11,15 @@ from tensorlab._formats.plans import PlanEntry, PlanRecord
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._optimize.pipeline import Built, run_pipeline
 from tensorlab._optimize.plan.sizes import budgeted_size, format_for_target
-from tensorlab._passes.layers import Site
 from tensorlab._passes.overrides import resolve_overrides
-from tensorlab._passes.weights import quantizable
+from tensorlab._passes.weights import layer_outputs
 
 
 def apply_plan(graph: Graph, plan: PlanRecord, options: QuantizeOptions) -> Built:
     """The overrides in `options` beat the plan."""
     schemes = _schemes(graph, plan)
     if options.overrides is not None:
-        layers = {key: Site(graph, key).outputs for key in quantizable(graph)}
-        schemes |= resolve_overrides(graph, options.overrides, layers)
+        schemes |= resolve_overrides(graph, options.overrides, layer_outputs(graph))
     built = run_pipeline(graph, replace(options, overrides=schemes))
     if plan.max_bytes is not None:
         format = format_for_target(graph, plan.target or graph.target)

@@ -30,7 +30,7 @@ from tensorlab._ops.operators import rule_of
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._optimize.pipeline import run_pipeline
 from tensorlab._optimize.plan.sizes import bytes_in_file, quickest
-from tensorlab._passes.layers import Site
+from tensorlab._passes.constants import Constant
 from tensorlab._passes.weights import quantizable
 from tensorlab._targets import TARGETS
 from tensorlab._targets.encodings import can_be_decoded
@@ -128,7 +128,9 @@ class Effects:
     def floor(self, groups: list[TiedWeights]) -> tuple[float, float]:
         """The loss and noise of the activations that no choice of weights changes."""
         graph = self._job.graph
-        chosen = {out for group in groups for key in group.keys for out in Site(graph, key).outputs}
+        chosen = {
+            out for group in groups for key in group.keys for out in Constant(graph, key).outputs
+        }
 
         def is_rounded_anew(key: Key) -> bool:
             subgraph = graph.subgraphs[key[0]]
@@ -169,7 +171,7 @@ class Effects:
         job = self._job
         bits = DTYPES[_activations_with(job, scheme)].bits - DTYPES[str(job.activations)].bits
         share = 4.0**-bits  # each bit halves the step
-        outputs = (out for key in keys for out in Site(job.graph, key).outputs)
+        outputs = (out for key in keys for out in Constant(job.graph, key).outputs)
         return [
             point._replace(
                 sqnr=point.sqnr - 10 * math.log10(share),

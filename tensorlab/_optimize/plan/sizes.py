@@ -11,7 +11,7 @@ from tensorlab._core.schemes import Scheme, family_of
 from tensorlab._formats.constants import load
 from tensorlab._formats.flatbuffer.writer import saved_size
 from tensorlab._numerics.tensor import quantize
-from tensorlab._passes.layers import Site
+from tensorlab._passes.constants import Constant
 from tensorlab._passes.saving import fit_for
 from tensorlab._passes.weights import quantize_weights
 from tensorlab._targets import TARGETS
@@ -51,7 +51,7 @@ def bytes_in_file(job: SensitivityJob, keys: list[Key], scheme: Scheme, format: 
     """The size of a file with only these weights and their layers. It differs between two
     schemes by what the whole model's would, give or take padding and shared operator codes."""
     if job.is_integer:  # its layers read the codes themselves, so nothing else is added
-        weight, axis = load(job.graph, keys[0]), Site(job.graph, keys[0]).channel_axis
+        weight, axis = load(job.graph, keys[0]), Constant(job.graph, keys[0]).channel_axis
         with collecting_warnings():
             return stored_bytes(quantize(weight, quickest(scheme), job.target, axis=axis))
     parts = [_surroundings(job.graph.subgraphs[number], index) for number, index in keys]

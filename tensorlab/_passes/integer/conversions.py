@@ -34,9 +34,8 @@ def insert_conversions(editor: Editor, context: Context) -> None:
         return copies[index, dtype]
 
     for index in editor.activations(editor.inputs):
-        _set_type(
-            editor, context, index, _edge_type(editor, context, index, context.request.input_type)
-        )
+        dtype = _edge_type(editor, context, index, context.request.input_type)
+        _set_type(editor, context, index, dtype)
     for node in editor.nodes():
         dtype = context.precisions[node].activations if node in context.precisions else None
         inputs = [as_type(index, dtype, node) for index in node.op.inputs]

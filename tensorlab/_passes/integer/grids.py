@@ -18,11 +18,9 @@ _LARGEST_MULTIPLIER = 255
 
 def grids_from_ranges(editor: Editor, context: Context) -> None:
     for index, dtype in context.types.items():
-        ends = context.ranges[index]
-        origin = f"from the range {ends.low:.4g} to {ends.high:.4g}"
-        _set(
-            context, index, TensorGrid.of_range(ends.low, ends.high, dtype, context.target), origin
-        )
+        low, high, _ = context.ranges[index]
+        grid = TensorGrid.of_range(low, high, dtype, context.target)
+        _set(context, index, grid, f"from the range {low:.4g} to {high:.4g}")
 
 
 def propagate_backward(editor: Editor, context: Context) -> None:

@@ -93,9 +93,8 @@ def _rounded(
     tensor = editor.tensors[index]
     recipe = (tensor.data, tensor.shape, scheme, axis)
     if recipe not in context.rounded:
-        context.rounded[recipe] = quantize(
-            editor.data(index), scheme, context.target.name, axis=axis
-        )
+        data = editor.data(index)
+        context.rounded[recipe] = quantize(data, scheme, context.target.name, axis=axis)
     return context.rounded[recipe]
 
 
@@ -112,9 +111,8 @@ def _add_bias(editor: Editor, context: Context, node: Node) -> None:
         )
     input_scale = np.float32(grid_at(context, node, source).scale)
     finest = np.abs(values.ravel()) / 2.0 ** context.target.bias_bits[activations.name]
-    weights = _widen(
-        editor, context, node, weight, np.maximum(finest, _FINEST_BIAS_SCALE) / input_scale
-    )
+    least = np.maximum(finest, _FINEST_BIAS_SCALE) / input_scale
+    weights = _widen(editor, context, node, weight, least)
     scale = accumulator_scale(input_scale, weights.scale).astype(np.float32)
     codes = bias_codes(values, scale, context.target.arithmetic)
     dtype = DTYPES["int32" if activations.bits == 8 else "int64"]

@@ -1,25 +1,39 @@
 """Connecting a weight to its float layers, so that they compute with its real values."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from tensorlab._compute.threads import stream
 from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import FLOAT32, INT32, Array, TargetName
+from tensorlab._core.dtypes import FLOAT32, INT32, TARGET_OF, Array, TargetName
 from tensorlab._core.editing import operator
-from tensorlab._core.graph import Graph, Key, Operator
+from tensorlab._core.graph import Change, Graph, Key, Operator
 from tensorlab._core.quantization import parameters_at
 from tensorlab._core.storage import boxes
+from tensorlab._formats.constants import load
 from tensorlab._formats.packings import unpack
-from tensorlab._formats.scales import block_tables
+from tensorlab._formats.scales import block_tables, is_tabled
+from tensorlab._ops.operators import rule_of
 from tensorlab._ops.unpacking import unpacking_of
+from tensorlab._passes.constants import Constant
 from tensorlab._passes.editor import Editor, Node
 from tensorlab._passes.formulas import Formula
+from tensorlab._targets import TARGETS
 from tensorlab._targets.encodings import Route, decoder_for, reads_directly
 
 WEIGHTS_ONLY = "weights_only"
 """A note on stored data: its layers are meant to keep float precision, in whichever format."""
+
+_ROUTES: dict[Route, str] = {
+    "direct": "read by its layer's own kernel",
+    "lookup": "GATHER became EMBEDDING_LOOKUP",
+    "DEQUANTIZE": "decoded by DEQUANTIZE",
+    "CAST": "decoded by CAST and arithmetic",
+    "BITCAST": "decoded through a table",
+}
+_WIDENED = "float32, as XNNPACK refuses a hybrid layer whose bias is float16"
 
 
 class WeightWiring:
@@ -27,12 +41,14 @@ class WeightWiring:
 
     def __init__(self, graph: Graph, target: TargetName) -> None:
         self._graph, self._target = graph, target
+        self.changes: list[Change] = []  # of all subgraphs, in order
         self.editors: dict[int, Editor] = {}
         self._nodes: dict[int, list[Node]] = {}  # by their position in `graph`
 
     def editor(self, number: int) -> Editor:
         if number not in self.editors:
             self.editors[number] = Editor(self._graph, number)
+            self.editors[number].changes = self.changes
             self._nodes[number] = self.editors[number].nodes()
         return self.editors[number]
 
@@ -82,6 +98,35 @@ class WeightWiring:
             graph = editor.finish(graph)
         return graph
 
+    def finish_for_kernels(self) -> Graph:
+        """The trimmed graph, in which hybrid layers have float32 biases."""
+        graph = self.finish(trim=True)
+        biases = WeightWiring(graph, graph.target)
+        for key, bias in graph.constants():
+            is_half = key[0] in self.editors and bias.dtype.name == "float16"
+            if is_half and _is_hybrid_bias(graph, key):
+                biases.put(key, load(graph, key).dequantized(np.float32), dynamic=False)
+                self.editor(key[0]).report(key[1], "dequantized", _WIDENED)
+        return biases.finish(trim=True)
+
+    def describe(self, data: TensorData, routes: set[Route], dynamic: bool) -> Iterator[str]:
+        """How a weight reaches its layers, and who can run that, as clauses for a report."""
+        dtype, q = data.dtype, data.quantization
+        is_storable = dtype.kind == "ggml" or (dtype.kind != "mx" and is_tabled(data))
+        formats = [format for format in TARGET_OF if is_storable and dtype.code(format) is not None]
+        if not formats:
+            yield "it can be run here, but no file holds it"
+            return
+        yield from (words for route, words in _ROUTES.items() if route in routes)
+        if dynamic and not routes <= {"direct", "lookup"}:
+            yield "no hybrid kernel reads it"
+        runtime = TARGETS[self._target]
+        if runtime.format not in formats:
+            yield f"only a .{formats[0]} file holds it"
+        elif q and q.block_size and (known := runtime.block_types) and dtype.name not in known:
+            schemes = " or ".join(name.removeprefix("ggml_") for name in known)
+            yield f"{runtime.title}'s own tools read blocks only as {schemes}"
+
     def _wire(
         self, key: Key, data: TensorData, uses: list[tuple[Node, int]], dynamic: bool
     ) -> set[Route]:
@@ -115,6 +160,17 @@ class WeightWiring:
         lookup = Operator("EMBEDDING_LOOKUP", op.inputs[::-1], op.outputs)
         is_read = reads_directly(editor.original, lookup, 1, data, self._target, dynamic=False)
         return is_read and len(data.shape) > 1
+
+
+def _is_hybrid_bias(graph: Graph, key: Key) -> bool:
+    const, subgraph = Constant(graph, key), graph.subgraphs[key[0]]
+    weights = [
+        op.input(affine[1])
+        for op, operand in const.layers
+        if operand.role == "bias" and (affine := rule_of(op).affine)
+    ]
+    is_hybrid = any(subgraph.has(i) and Constant(graph, (key[0], i)).is_hybrid for i in weights)
+    return is_hybrid and not const.obstacle()
 
 
 def _decode(f: Formula, index: int, data: TensorData, route: Route) -> int:

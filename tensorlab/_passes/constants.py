@@ -14,7 +14,7 @@ from tensorlab._targets.encodings import SINGLE_WEIGHT_LAYERS, takes_ggml
 
 
 @dataclass(frozen=True)
-class Site:
+class Constant:
     """A constant and the places where its values are put to work."""
 
     graph: Graph
