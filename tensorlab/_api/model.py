@@ -24,7 +24,6 @@ from tensorlab._api.plan import Plan
 from tensorlab._api.trace import Trace
 from tensorlab._arrays.convert import replacements, to_array
 from tensorlab._core.dtypes import Array
-from tensorlab._core.errors import warn
 from tensorlab._core.extraction import extract
 from tensorlab._core.graph import Change, Graph
 from tensorlab._core.keys import KeyLike, has_key, resolve, resolve_all, shortest_key
@@ -486,10 +485,7 @@ class Model:
         from tensorlab._passes.context import rewrite
         from tensorlab._passes.rewrites.batch_norms import fold_batch_norms
 
-        graph, changes = rewrite(self._graph, fold_batch_norms)
-        if not changes:
-            warn(f"{graph.name} has no batch norm to fold, so the model is the same")
-        return type(self)(graph, changes)
+        return type(self)(*rewrite(self._graph, fold_batch_norms, sought="batch norm to fold"))
 
     def with_batch(self, size: int) -> Self:
         """The same model for `size` samples at a time, with every shape updated.

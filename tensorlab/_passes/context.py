@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import DTYPES, DType
+from tensorlab._core.errors import warn
 from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._core.schemes import Scheme
 from tensorlab._core.storage import Blob, Values
@@ -86,12 +87,17 @@ def run_passes(passes: Iterable[Pass], editor: Editor, context: Context) -> None
         editor.drop_unread_constants()
 
 
-def rewrite(graph: Graph, *passes: Pass) -> tuple[Graph, list[Change]]:
-    """Run passes on every subgraph, for its target's defaults. They must report what they do."""
+def rewrite(graph: Graph, *passes: Pass, sought: str = "") -> tuple[Graph, list[Change]]:
+    """Run passes on every subgraph, for its target's defaults. They must report what they do.
+
+    `sought` names what they look for, for a warning if they find none.
+    """
     target, result, changes = TARGETS[graph.target], graph, []
     request = IntegerRequest(Precision.of(target, DTYPES[next(iter(target.weights))]))
     for number in range(len(graph.subgraphs)):
         run_passes(passes, editor := Editor(graph, number), Context(target, request))
         result = editor.finish(result)
         changes += editor.changes
+    if sought and not changes:
+        warn(f"{graph.name} has no {sought}, so the model is the same")
     return result if changes else graph, changes
