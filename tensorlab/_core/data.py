@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorlab._core.dims import Dims, channel_axis, unnamed
-from tensorlab._core.dtypes import Array, DType, Target, dtype_of
+from tensorlab._core.dtypes import Array, DType, TargetName, dtype_of
 from tensorlab._core.errors import UnsupportedError
 from tensorlab._core.quantization import Quantization, dequantize
 from tensorlab._core.storage import (
@@ -33,7 +33,7 @@ class TensorData:
     values: Values
     quantization: Quantization | None = None
     """Always fits the shape, and always applies, whatever the type."""
-    target: Target | None = None
+    target: TargetName | None = None
     """The toolchain of the file that the tensor came from."""
     notes: Mapping[str, Any] = field(default_factory=dict)
     """JSON-ready facts that travel with the tensor, such as the kernels that computed it."""

@@ -13,7 +13,6 @@ Array = NDArray[Any]
 Format = Literal["circle", "tflite"]
 TargetName = str
 """A key of `_targets.TARGETS`."""
-Target = TargetName
 Kind = Literal["float", "int", "bool", "complex", "string", "ggml", "mx", "opaque"]
 
 TARGET_OF: dict[Format, TargetName] = {"circle": "one", "tflite": "litert"}

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from tensorlab._core.dtypes import TARGET_OF, Array, DType, Format, Target
+from tensorlab._core.dtypes import TARGET_OF, Array, DType, Format, TargetName
 from tensorlab._core.storage import Blob
 
 Key = tuple[int, int]
@@ -263,7 +263,7 @@ class Graph:
     """The zip that TFLite's metadata tools append."""
     external_groups: tuple[str, ...] = ()
     external_buffers: tuple[ExternalBuffer, ...] = ()
-    quantized_for: Target | None = None
+    quantized_for: TargetName | None = None
     """Whose rules an edit followed, which need not be the format's own."""
 
     # The file's own numbering, which saving keeps where it can. Edits may ignore these.
@@ -276,7 +276,7 @@ class Graph:
     """The whole file, as long as the graph is just what was read: `replace` drops it."""
 
     @property
-    def target(self) -> Target:
+    def target(self) -> TargetName:
         return self.quantized_for or TARGET_OF[self.format]
 
     def tensor(self, key: Key) -> Tensor:

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeVar
 
-from tensorlab._core.dtypes import DTYPES, DType, Target
-from tensorlab._core.errors import ArgumentError, ArgumentTypeError, check_choice, suggest
+from tensorlab._core.dtypes import DTYPES, DType
+from tensorlab._core.errors import ArgumentError, ArgumentTypeError, suggest
 
 N = TypeVar("N", int, float)
 Family = Literal["integer", "float", "ggml", "mx", "binary"]
@@ -146,13 +146,6 @@ def per_channel(scheme: Scheme) -> Scheme:
     if "channel" in KINDS[scheme.dtype].granularities:
         return replace(scheme, granularity="channel")
     return Scheme("int8")
-
-
-def choose_target(target: object, default: Target | None) -> Target:
-    """The target that the user named, else that of the model or tensor, else LiteRT."""
-    if target is None:
-        return default or "litert"
-    return "one" if check_choice("target", target, ("one", "litert")) == "one" else "litert"
 
 
 def _number_after(prefix: str, word: str, number: type[N]) -> N | None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import Array, Target
+from tensorlab._core.dtypes import Array, TargetName
 from tensorlab._core.errors import collecting_warnings
 from tensorlab._core.quantization import parameters_at
 from tensorlab._core.schemes import Scheme
@@ -50,7 +50,7 @@ def uncompensated(scheme: Scheme) -> Scheme:
 
 
 def compensate(
-    weight: TensorData, scheme: Scheme, target: Target, tiles: Iterable[HessianTile]
+    weight: TensorData, scheme: Scheme, target: TargetName, tiles: Iterable[HessianTile]
 ) -> TensorData | None:
     """The quantized weight, held in memory; None if it holds NaN, infinity or a mask."""
     plain = uncompensated(scheme)

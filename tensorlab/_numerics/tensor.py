@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorlab._compute.threads import stream
 from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import GGML_BLOCK, Array, DType, Target
+from tensorlab._core.dtypes import GGML_BLOCK, Array, DType, TargetName
 from tensorlab._core.errors import ArgumentError, UnsupportedError, warn
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.schemes import Scheme, family_of
@@ -22,7 +22,7 @@ DESCRIPTION = "fake_quantize"
 def quantize(
     data: TensorData,
     scheme: Scheme,
-    target: Target,
+    target: TargetName,
     *,
     axis: int | None = None,
     clip: Clip | None = None,
@@ -42,7 +42,7 @@ def quantize(
 
 
 def quantize_with(
-    data: TensorData, dtype: DType, quantization: Quantization, target: Target, *, narrow: bool
+    data: TensorData, dtype: DType, quantization: Quantization, target: TargetName, *, narrow: bool
 ) -> TensorData:
     """Lazy codes of 2 to 16 bits for given parameters, per tensor or per channel.
 

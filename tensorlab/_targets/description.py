@@ -1,12 +1,12 @@
 """What a target's description holds, and the questions that it answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from tensorlab._core.dtypes import DType, Format
 from tensorlab._core.errors import UnsupportedError
-from tensorlab._core.graph import Operator
+from tensorlab._core.graph import Operator, Tensor
 from tensorlab._core.schemes import Scheme
 from tensorlab._ops.operators import fused_activation, rule_of
 from tensorlab._ops.weights import StoredWeight
@@ -37,6 +37,8 @@ class Support:
     """The version that the operator's options need."""
     options: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     """The options that an integer kernel needs, by type of activations."""
+    refuses: Callable[[Operator, Sequence[Tensor]], str | None] = lambda op, tensors: None
+    """Why the integer kernel rejects these shapes or options, or is silently wrong for them."""
 
     keeps_scale: bool = False
     """Whether the outputs take the input's parameters."""
@@ -127,12 +129,17 @@ class Target:
         return self.operators.get(op.type, _UNSUPPORTED)
 
     def kernel(
-        self, op: Operator, activations: DType, weights: str | None = None
+        self, op: Operator, tensors: Sequence[Tensor], activations: DType, weights: str = ""
     ) -> Kernel | Refusal:
-        """The integer kernel for activations of one type, and weights of the type named."""
+        """The integer kernel for activations of one type, and weights of the type named.
+
+        `tensors` are those of the operator's subgraph.
+        """
         row, name = self.support(op), activations.name
         if name not in row.versions or fused_activation(op) in self.unfusable:
             return Refusal(f"target {self.name!r} has no {name} kernel for it")
+        if reason := row.refuses(op, tensors):
+            return Refusal(reason)
         versions = row.int4_versions if weights == "int4" and rule_of(op).affine else row.versions
         if name not in versions:
             return Refusal(f"{op.type} has no kernel for {weights} weights and {name} activations")

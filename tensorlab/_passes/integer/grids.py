@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from tensorlab._core.graph import ABSENT
+from tensorlab._core.quantization import accumulator_scale
 from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.operators import rule_of
 from tensorlab._passes.context import Context
@@ -127,7 +128,8 @@ def _limit_multiplier(context: Context, output: int, node: Node) -> None:
     if affine := rule_of(node.op).affine:
         weight = context.constants[node][affine[1]].quantization
         assert weight
-        unit = operands.grid_at(context, node, affine[0]).scale * float(weight.scale.max())
+        source = operands.grid_at(context, node, affine[0])
+        unit = float(accumulator_scale(source.scale, weight.scale).max())
     elif context.target.support(node.op).limits_multiplier:
         unit = max(operands.grid_at(context, node, position).scale for position in (0, 1))
     else:

@@ -70,7 +70,8 @@ def _overridden(
 
 
 def _obstacle(editor: Editor, context: Context, node: Node, asked: Precision) -> str | None:
-    if isinstance(kernel := context.target.kernel(op := node.op, asked.activations), Refusal):
+    op = node.op
+    if isinstance(kernel := context.target.kernel(op, editor.tensors, asked.activations), Refusal):
         return kernel.reason
     if any(editor.tensors[index].is_variable for index in op.inputs if index != ABSENT):
         return "it reads a state that lasts between runs"
@@ -91,7 +92,7 @@ def _obstacle(editor: Editor, context: Context, node: Node, asked: Precision) ->
 def _with_runnable_weights(
     editor: Editor, context: Context, op: Operator, asked: Precision
 ) -> Precision:
-    kernel = context.target.kernel(op, asked.activations, asked.weights.dtype)
+    kernel = context.target.kernel(op, editor.tensors, asked.activations, asked.weights.dtype)
     if not (isinstance(kernel, Refusal) and (affine := rule_of(op).affine)):
         return asked
     index, change = op.inputs[affine[1]], ("fell back", f"to int8: {kernel.reason}")

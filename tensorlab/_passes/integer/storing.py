@@ -33,7 +33,7 @@ def store_grids(editor: Editor, context: Context) -> None:
 def select_kernels(editor: Editor, context: Context) -> None:
     """Give each operator the version and the options that its integer kernel needs."""
     for node, (activations, weights) in context.precisions.items():
-        kernel = context.target.kernel(node.op, activations, weights.dtype)
+        kernel = context.target.kernel(node.op, editor.tensors, activations, weights.dtype)
         assert isinstance(kernel, Kernel)
         editor.replace(node, replace(node.op, version=kernel.version))
         if kernel.options:
