@@ -1,10 +1,10 @@
 """Saving a `Graph`: all structure first, then the buffers streamed behind it."""
 
 import struct
-from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
 from tensorlab._compute.progress import track
+from tensorlab._compute.threads import batched
 from tensorlab._compute.threads import stream as in_threads
 from tensorlab._core.dtypes import Array, Format
 from tensorlab._core.errors import ArgumentError
@@ -102,25 +102,14 @@ def _try_layout(
 
 def _write(graph: Graph, layout: _FileLayout, stream: BinaryIO, label: str) -> None:
     stream.write(layout.head)
-    batches = list(_batches(layout))
+    # Buffers are cut into chunks, and small ones gathered, so that each task is worth a thread.
+    chunks = ((each, at) for each in layout.buffers for at in range(0, each.blob.nbytes, _CHUNK))
+    batches = list(batched(chunks, _CHUNK // 2, lambda chunk: chunk[0].blob.nbytes - chunk[1]))
     for pieces in track(in_threads(_read, batches), label, len(batches)):
         for piece in pieces:
             stream.write(piece if isinstance(piece, bytes) else piece.data)
     if graph.archive:
         stream.write(archive_at(graph.archive, layout.end))
-
-
-def _batches(layout: _FileLayout) -> Iterator[list[tuple[_Placed, int]]]:
-    """Buffers cut into chunks, and small ones gathered, so that each task is worth a thread."""
-    batch, size = [], 0
-    for placed in layout.buffers:
-        for at in range(0, placed.blob.nbytes, _CHUNK):
-            batch.append((placed, at))
-            size += min(_CHUNK, placed.blob.nbytes - at)
-            if size >= _CHUNK // 2:
-                yield batch
-                batch, size = [], 0
-    yield batch
 
 
 def _read(batch: list[tuple[_Placed, int]]) -> list[bytes | Array]:
