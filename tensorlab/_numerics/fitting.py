@@ -47,7 +47,7 @@ class Fit:
     """The largest magnitude among the other values."""
 
 
-class _Piece(NamedTuple):
+class _FittedPiece(NamedTuple):
     tables: Tables
     outliers: Outliers
     peak: float
@@ -114,7 +114,7 @@ class _Scan:
             return self._join([self._fit_whole_groups((0, self.data.count))])
         return self._fit_merged_ranges(spans)
 
-    def _fit_whole_groups(self, span: Span) -> _Piece:
+    def _fit_whole_groups(self, span: Span) -> _FittedPiece:
         """Encodes at once, while the values are still in the cache."""
         with floats_of(self.data, span) as values:
             rows = self.groups.rows(values)
@@ -122,7 +122,7 @@ class _Scan:
             tables = self.codec.fit(tame, low, high)
             if self.codes is not None:
                 encode_span(self.codec, self.groups, rows, tables, self.codes[slice(*span)])
-        return _Piece(tables, outliers, _peak(low, high))
+        return _FittedPiece(tables, outliers, _peak(low, high))
 
     def _fit_merged_ranges(self, spans: list[Span]) -> Fit:
         def measure(span: Span) -> tuple[Array, Array, Outliers]:
@@ -159,7 +159,7 @@ class _Scan:
                 low[:], high[:] = min(self.clip[0], 0), max(self.clip[1], 0)
         return rows, low, high, outliers
 
-    def _join(self, pieces: list[_Piece]) -> Fit:
+    def _join(self, pieces: list[_FittedPiece]) -> Fit:
         tables = {
             name: np.concatenate([piece.tables[name] for piece in pieces]) if first.ndim else first
             for name, first in pieces[0].tables.items()
