@@ -189,7 +189,7 @@ def _misreads(s: Subject, weight: StoredWeight) -> bool:
         return False
     source = op.input(rule.affine[0]) if rule.affine else op.outputs[0]
     activations = s.tensors[source if source >= 0 else op.outputs[0]].dtype
-    is_judged = activations.name == "float32" or (rule.affine and activations.kind == "int")
+    is_judged = activations.name == "float32" or (rule.affine and activations.kind != "float")
     return bool(is_judged) and not s.target.reads(weight, activations.name)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tensorlab._ops.operators import RULES
 from tensorlab._targets import LITERT
 from tests.builders import Builder
 from tests.integer import KERNELS, litert, noise, sqnr
@@ -139,7 +140,7 @@ def test_very_fine_and_very_coarse_scales_are_accepted(name, spread, dtype):
 
 @pytest.mark.parametrize("dtype", ["int8", "int16"])
 @pytest.mark.parametrize("scheme", ["int8/tensor", "int4/channel", "int4/tensor"])
-@pytest.mark.parametrize("name", [name for name, rule in LITERT.operators.items() if rule.affine])
+@pytest.mark.parametrize("name", [name for name, rule in RULES.items() if rule.affine])
 def test_other_weight_schemes(name, scheme, dtype):
     model, sample = one_operator(name)
     quantized = model.quantize(scheme, activations=dtype, data=[sample])
