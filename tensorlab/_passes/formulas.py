@@ -30,7 +30,8 @@ class Formula:
         self.editor, self.node = editor, node
         self.shape, self.constant = editor.shape, editor.constant
         self._origin = node.op.origin if node and inherit else None
-        self._prefix = editor.name(node.op.outputs[0]) if node and node.op.outputs else ""
+        results = filter(editor.has, node.op.outputs if node else ())
+        self._prefix = next(map(editor.name, results), "")
 
     def put(self, op: Operator) -> None:
         self._last = self.editor.insert(op, before=self.node)
