@@ -14,8 +14,8 @@ TOP = """compare from_recipe open read_dump read_plan sample sample_data survey 
 ERRORS = """TensorlabError TensorlabWarning ArgumentError ArgumentTypeError FileError FormatError
     MissingExtraError MissingFileError RunError TensorKeyError UnsupportedError"""
 MODEL = """buffer calibrate changes dump extract fold_batch_norms format info inputs inspect lint
-    metadata operator_codes operators outputs plan quantize refill replace run save sensitivity
-    signatures stats subgraphs tensors to_qconfig to_recipe version with_batch"""
+    metadata operator_codes operators optimize outputs plan quantize refill replace run save
+    sensitivity signatures stats steps subgraphs tensors to_qconfig to_recipe version with_batch"""
 ACCESSOR = """dump error fake_quantize from_bounds layout pack quantization quantize real relabel
     reshape show stats to_bounds to_layout with_scales without_scales"""
 

@@ -42,6 +42,7 @@ from tensorlab._targets import choose_target
 
 if TYPE_CHECKING:
     from tensorlab._api.filler import FillerLike
+    from tensorlab._optimize.repair.steps import Step
     from tensorlab._widgets.inspector import Inspector
 
 Schemes = str | Scheme | Iterable[str | Scheme] | None
@@ -58,9 +59,12 @@ class Model:
     'circle'
     """
 
-    def __init__(self, graph: Graph, changes: Iterable[Change] = ()) -> None:
+    def __init__(
+        self, graph: Graph, changes: Iterable[Change] = (), steps: Iterable["Step"] = ()
+    ) -> None:
         self._graph = graph
         self._changes = tuple(changes)
+        self._steps = tuple(steps)
 
     # Structure
 
@@ -443,6 +447,50 @@ class Model:
         )
         return type(self)(graph, changes)
 
+    def optimize(
+        self,
+        data: Any,
+        *,
+        scheme: str | Scheme | None = None,
+        activations: str | None = None,
+        target: str | None = None,
+        like: "Model | PathLike | None" = None,
+        allow: str | None = None,
+        max_bytes: float | None = None,
+        min_sqnr: float | None = None,
+        metric: MetricLike = "sqnr",
+        seconds: float | None = None,
+        input_type: str | None = None,
+        output_type: str | None = None,
+        executor: Executor | None = None,
+    ) -> Self:
+        """Quantize, and then keep each repair that improves the output. `steps` lists them.
+
+        Repairs learn from three quarters of `data`, and are judged by `metric` on the rest, on the
+        kernels that will run the file. `scheme`, `activations`, `target`, `input_type` and
+        `output_type` are as in `quantize`. In their place, `like` names a quantized model that
+        the result must be able to replace.
+
+        `allow` is `"int16"` or `"float"`: what layers may be widened to, for `min_sqnr` or within
+        `max_bytes`. `seconds` cuts the search short, with the best model so far.
+
+        >>> m, (inputs, _) = tl.sample(), tl.sample_data()
+        >>> better = m.optimize(inputs[:40], activations="int8", target="litert")
+        >>> kept = better.steps.query("kept").sqnr
+        >>> bool(kept.iloc[-1] >= kept.iloc[0])
+        True
+        """
+        from tensorlab._api.opening import open
+        from tensorlab._optimize.options import QuantizeOptions
+        from tensorlab._optimize.repair import optimize
+        from tensorlab._optimize.repair.request import OptimizeRequest
+
+        types: dict[str, Any] = {"input_type": input_type, "output_type": output_type}
+        options = QuantizeOptions(scheme, activations, target=target, executor=executor, **types)
+        shipped = None if like is None else (like if isinstance(like, Model) else open(like))._graph
+        request = OptimizeRequest(options, shipped, allow, max_bytes, min_sqnr, metric, seconds)
+        return type(self)(*optimize(self._graph, data, request))
+
     def replace(
         self, values: Mapping[KeyLike, xr.DataArray | Array], *, target: str | None = None
     ) -> Self:
@@ -540,6 +588,17 @@ class Model:
         """
         return change_table(self._changes)
 
+    @property
+    def steps(self) -> pd.DataFrame:
+        """Each thing that `optimize` tried in making this model, and what it gave; else empty.
+
+        >>> list(tl.sample().steps)
+        ['step', 'kept', 'sqnr', 'nbytes', 'seconds', 'note']
+        """
+        from tensorlab._optimize.repair.steps import step_table
+
+        return step_table(self._steps)
+
     # Writing files
 
     def save(self, path: PathLike) -> None:
@@ -629,7 +688,7 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         graph = self._graph
         if graph.source is None or self._changes:
-            return type(self), (graph, self._changes)
+            return type(self), (graph, self._changes, self._steps)
         return type(self), (_Unread(graph.source, graph.name),)
 
 

@@ -36,10 +36,19 @@ _EXECUTOR = Argument("--executor", "a notebook variable that holds an executor",
 _TABLE_OUTPUT = _output("write a .csv, .json, .parquet or .xlsx file", values.table_path)
 _MODEL_OUTPUT = _output("write a .circle or .tflite file", values.model_path)
 _SEED = Argument("--seed", "of the generated values (default: 0)", values.number(int))
+_METRIC = Argument("--metric", "`sqnr` (default), `kl`, or a notebook function", values.metric)
+_GOALS = (
+    Argument("--max-bytes", "the saved file's size, such as 90kB", values.size),
+    Argument("--min-sqnr", "the output's least SQNR, in dB", values.number(float)),
+)
+_EDGE_TYPES = (
+    Argument("--input-type", "the type of a full-integer model's inputs", metavar="TYPE"),
+    Argument("--output-type", "the type of its outputs", metavar="TYPE"),
+)
 _TRIALS = (
     _data("the samples to measure on", required=True),
     Argument("--schemes", "the schemes to try", values.schemes, nargs="+", metavar="SCHEME"),
-    Argument("--metric", "`sqnr` (default), `kl`, or a notebook function", values.metric),
+    _METRIC,
     Argument("--activations", "the type to quantize activations to", values.activations),
     Argument(
         "--trial-samples", "how many samples each trial runs", values.number(int), metavar="N"
@@ -140,12 +149,30 @@ _EVERYWHERE = (
                 metavar="KEY=SCHEME",
             ),
             Argument("--overrides", "a dict, or ONE's config file", values.variable_or_path),
-            Argument("--input-type", "the type of a full-integer model's inputs", metavar="TYPE"),
-            Argument("--output-type", "the type of its outputs", metavar="TYPE"),
-            *(_TARGET, _EXECUTOR, _MODEL_OUTPUT),
+            *(*_EDGE_TYPES, _TARGET, _EXECUTOR, _MODEL_OUTPUT),
         ],
         save=lambda model, path: model.save(path),
         describe=printing.changes,
+        describe_saved=True,
+    ),
+    Command(
+        "optimize",
+        "Quantize, and keep each repair that improves the output",
+        "net.circle --activations uint8 --data samples.npy -o better.circle",
+        actions.method("optimize"),
+        [
+            _MODEL,
+            Argument("scheme", "the weights' scheme, as in quantize", nargs="?"),
+            _data("the samples to learn from and judge on", required=True),
+            _ACTIVATIONS,
+            Argument("--like", "a quantized model whose place the result takes", values.model),
+            Argument("--allow", "what layers may be widened to: `int16` or `float`"),
+            *(*_GOALS, _METRIC),
+            Argument("--seconds", "stop then, with the best so far", values.number(float)),
+            *(*_EDGE_TYPES, _TARGET, _EXECUTOR, _MODEL_OUTPUT),
+        ],
+        save=lambda model, path: model.save(path),
+        describe=printing.steps,
         describe_saved=True,
     ),
     Command(
@@ -222,8 +249,7 @@ _EVERYWHERE = (
         actions.trials("plan"),
         [
             _MODEL,
-            Argument("--max-bytes", "the saved file's size, such as 90kB", values.size),
-            Argument("--min-sqnr", "the output's least SQNR, in dB", values.number(float)),
+            *_GOALS,
             Argument(
                 "--sensitivity", "that command's table, to reuse", values.table, metavar="TABLE"
             ),

@@ -36,6 +36,10 @@ def changes(model: tl.Model) -> str:
     return table(model.changes)
 
 
+def steps(model: tl.Model) -> str:
+    return table(model.steps.round({"sqnr": 2, "seconds": 1}))
+
+
 def findings(frame: pd.DataFrame) -> str:
     """A finding to a paragraph, as compilers print them: sentences do not fit in columns."""
     counts = frame["severity"].value_counts(sort=False)

@@ -62,26 +62,32 @@ def compensate(
     codes = np.empty((weight.shape[0], weight.count // weight.shape[0]), rounded.dtype.numpy)
     step = max(1, _VALUES_AT_ONCE // codes.shape[1])
     for tile in tiles:
-        order, feedback = _feedback(tile.hessian)
+        damping = DAMPING * tile.hessian.diagonal().mean(dtype=np.float64) or 1
+        order, feedback = error_feedback(tile.hessian, damping)
         columns = tile.columns.start + order
         for start in range(tile.rows.start, tile.rows.stop, step):
             rows = slice(start, min(start + step, tile.rows.stop))
             values, scale, zero_point = _columns(weight, rounded, rows, columns)
-            codes[rows, columns] = _round_in_turn(values, scale, zero_point, limits, feedback).T
+            codes[rows, columns] = round_in_turn(values, scale, zero_point, limits, feedback).T
     if rounded.dtype.bits not in _PACKED_BITS:
         return replace(rounded, values=ArrayValues(codes))
     blob = MemoryBlob(pack(codes.reshape(-1), rounded.dtype))
     return replace(rounded, values=decode(blob, rounded.dtype, rounded.shape))
 
 
-def _feedback(hessian: Array) -> tuple[Array, Array]:
-    """The columns, strongest input first, and for each its share of the earlier ones' errors."""
-    weakest_first = np.argsort(hessian.diagonal(), kind="stable")
-    damped = hessian[np.ix_(weakest_first, weakest_first)].astype(np.float64)
-    damped[np.diag_indices_from(damped)] += DAMPING * damped.diagonal().mean() or 1
-    factor = np.linalg.cholesky(damped)
-    factor /= factor.diagonal().copy()
-    return weakest_first[::-1], np.ascontiguousarray(factor[::-1, ::-1].T, np.float32)
+def error_feedback(hessian: Array, damping: Array | float) -> tuple[Array, Array]:
+    """The columns, strongest input first, and for each its share of the earlier ones' errors.
+
+    `damping` is added to the diagonal. Any leading axes are for separate groups of rows.
+    """
+    damped = hessian.astype(np.float64)
+    diagonal = np.einsum("...ii->...i", damped)
+    weakest_first = np.argsort(diagonal, kind="stable")
+    diagonal += damping
+    damped = np.take_along_axis(damped, weakest_first[..., None], -2)
+    factor = np.linalg.cholesky(np.take_along_axis(damped, weakest_first[..., None, :], -1))
+    factor /= np.einsum("...ii->...i", factor)[..., None, :].copy()
+    return weakest_first[..., ::-1], np.ascontiguousarray(factor[..., ::-1, ::-1].mT, np.float32)
 
 
 def _columns(weight: TensorData, rounded: TensorData, rows: slice, columns: Array) -> list[Array]:
@@ -94,15 +100,18 @@ def _columns(weight: TensorData, rounded: TensorData, rows: slice, columns: Arra
     return [table.reshape(len(values), -1).T[columns].astype(np.float32, "C") for table in tables]
 
 
-def _round_in_turn(
+def round_in_turn(
     values: Array, scale: Array, zero_point: Array, limits: tuple[int, int], feedback: Array
 ) -> Array:
+    """The codes of arrays that have a row for each column of the weight, in `feedback`'s order."""
     codes, errors = np.empty_like(values), np.empty_like(values)
-    for start in range(0, len(values), _COLUMNS_AT_ONCE):
-        batch = slice(start, start + _COLUMNS_AT_ONCE)
-        wanted = values[batch] + feedback[batch, :start] @ errors[:start]
-        for at, column in enumerate(wanted, start):
-            column += feedback[at, start:at] @ errors[start:at]
-            np.clip(np.rint(column / scale[at]) + zero_point[at], *limits, out=codes[at])
-            errors[at] = values[at] - (codes[at] - zero_point[at]) * scale[at]
+    for start in range(0, values.shape[-2], _COLUMNS_AT_ONCE):
+        batch = np.s_[..., start : start + _COLUMNS_AT_ONCE, :]
+        wanted = values[batch] + feedback[batch][..., :start] @ errors[..., :start, :]
+        for at in range(start, start + wanted.shape[-2]):
+            own = np.s_[..., at, None, :]
+            column = wanted[..., at - start, None, :]
+            column += feedback[own][..., start:at] @ errors[..., start:at, :]
+            np.clip(np.rint(column / scale[own]) + zero_point[own], *limits, out=codes[own])
+            errors[own] = values[own] - (codes[own] - zero_point[own]) * scale[own]
     return codes

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from tensorlab._analysis.calibration import calibrate
 from tensorlab._analysis.calibration.ranges import read_ranges
@@ -25,38 +26,51 @@ def quantize_integer(
     graph: Graph, options: QuantizeOptions, target: TargetName, settled: Mapping[Key, SettledWeight]
 ) -> tuple[Graph, list[Change]]:
     """Without a scheme, weights get the target's default. `ranges` win over those from `data`."""
-    rules, weights, activations = TARGETS[target], options.weights, options.activations
-    data, ranges, calibration = options.data, options.ranges, options.calibration
+    request = integer_request(graph, options, TARGETS[target])._replace(settled=settled)
+    if options.data is None and (options.ranges is None or options.calibration is not None):
+        raise ArgumentError(
+            f"{request.default.activations} activations need calibrating: pass data= with some "
+            "real inputs, or else ranges= from calibrate()"
+        )
+    known = {} if options.ranges is None else read_ranges(graph, options.ranges)
+    quantizer = IntegerQuantizer(graph, TARGETS[target], request)
+    if options.data is not None:
+        known = read_ranges(graph, _calibrate(quantizer, request, options, TARGETS[target])) | known
+    return quantizer.finish(known)
+
+
+def measure_ranges(graph: Graph, options: QuantizeOptions, target: Target) -> pd.DataFrame:
+    """The ranges that `quantize_integer` finds in the data."""
+    request = integer_request(graph, options, target)
+    return _calibrate(IntegerQuantizer(graph, target, request), request, options, target)
+
+
+def integer_request(graph: Graph, options: QuantizeOptions, rules: Target) -> IntegerRequest:
+    weights, activations = options.weights, options.activations
     if is_config(options.overrides):
         config = read_config(options.overrides, graph)
         default, chosen = _configured(rules, config, weights, activations), _named(graph, config)
     else:
         default = Precision.of(rules, _activation_type(rules, activations), weights)
         chosen = parse_overrides(graph, options.overrides)
-    request = IntegerRequest(
+    return IntegerRequest(
         default,
         _edge_type(rules, "input_type", options.input_type, default),
         _edge_type(rules, "output_type", options.output_type, default),
         chosen,
-        settled,
     )
-    if data is None and (ranges is None or calibration is not None):
-        raise ArgumentError(
-            f"{default.activations} activations need calibrating: pass data= with some real "
-            "inputs, or else ranges= from calibrate()"
-        )
-    known = {} if ranges is None else read_ranges(graph, ranges)
-    quantizer = IntegerQuantizer(graph, rules, request)
-    if data is not None:
-        measured = calibrate(
-            quantizer.graph_to_calibrate(),
-            data,
-            rules.calibration if calibration is None else calibration,
-            activations=default.activations.name,
-            executor=options.executor,
-        )
-        known = read_ranges(graph, measured) | known
-    return quantizer.finish(known)
+
+
+def _calibrate(
+    quantizer: IntegerQuantizer, request: IntegerRequest, options: QuantizeOptions, rules: Target
+) -> pd.DataFrame:
+    return calibrate(
+        quantizer.graph_to_calibrate(),
+        options.data,
+        rules.calibration if options.calibration is None else options.calibration,
+        activations=request.default.activations.name,
+        executor=options.executor,
+    )
 
 
 def _type_name(given: object) -> str:

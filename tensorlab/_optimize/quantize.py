@@ -29,7 +29,7 @@ def quantize(
             return verified[1:]
         return apply_plan(graph, scheme, options)
     options = QuantizeOptions(scheme, **arguments)
-    _refuse_unused(options, *_INTEGER_ONLY, *([] if options.has_gptq else ["data"]))
+    refuse_unused(options, *_INTEGER_ONLY, *([] if options.has_gptq else ["data"]))
     result, changes = run_pipeline(graph, options)
     if result is graph and not options.has_gptq:
         warn(f"no weight of {graph.name} was quantized: the result's `changes` say why")
@@ -40,7 +40,7 @@ def _planned(plan: PlanRecord, asked: QuantizeOptions) -> QuantizeOptions:
     options = replace(
         asked, activations=plan.activations, target=plan.target, signature=plan.signature
     )
-    _refuse_unused(options, *_INTEGER_ONLY)
+    refuse_unused(options, *_INTEGER_ONLY)
     for name in asked.given("activations", "target"):
         if (value := getattr(asked, name)) != (planned := getattr(plan, name)):
             raise ArgumentError(
@@ -50,7 +50,7 @@ def _planned(plan: PlanRecord, asked: QuantizeOptions) -> QuantizeOptions:
     return options
 
 
-def _refuse_unused(options: QuantizeOptions, *names: str) -> None:
+def refuse_unused(options: QuantizeOptions, *names: str) -> None:
     if not options.is_integer and (unused := options.given(*names)):
         raise ArgumentError(
             f"{unused[0]} would change nothing, as only the weights are quantized: add "
