@@ -1,4 +1,4 @@
-"""What went wrong in LiteRT, told in terms of the user's own model."""
+"""What went wrong in a runtime, told in terms of the user's own model."""
 
 import re
 import textwrap
@@ -29,7 +29,7 @@ def cannot_run(graph: Graph, number: int, at: int, cause: str) -> RunError:
 
 
 def gist(message: str) -> str:
-    """LiteRT's own words, on one line."""
+    """The runtime's own words, on one line."""
     plain = _SOURCE_FOLDER.sub("", _NODE.sub(" ", message))
     return textwrap.shorten(plain, _GIST_LENGTH, placeholder=" (and more)").rstrip(".") or "failed"
 
@@ -58,11 +58,11 @@ def _is_meant(op: Operator, missing: re.Match[str]) -> bool:
     return (op.type, op.version) == (missing[1], int(missing[2]))
 
 
-def crashed(graph: Graph, number: int, cause: str) -> RunError:
+def crashed(graph: Graph, number: int, cause: str, runtime: str) -> RunError:
     """The error for a dead worker, with the likeliest reason that the file shows."""
     suspicion = _suspect(graph, number) or "lint() may show the fault"
     return RunError(
-        f"LiteRT crashed on {graph.name} ({cause}); this process is unharmed. {suspicion}. "
+        f"{runtime} crashed on {graph.name} ({cause}); this process is unharmed. {suspicion}. "
         "To find the operator, run parts of the model: extract(inputs, outputs)"
     )
 

@@ -31,18 +31,33 @@ _PATIENCE = 0.1
 """Seconds to wait at a time: some kinds of interrupt are only noticed between waits."""
 
 
+class Runtime(NamedTuple):
+    """A library that workers host. Each has its own, as a bad kernel can overwrite any memory."""
+
+    title: str
+    module: str
+    extra: str
+    purpose: str
+    """What needs the extra, for the message that asks for it."""
+
+    def check_installed(self) -> None:
+        if importlib.util.find_spec(self.module) is None:
+            raise missing_extra(self.module.replace("_", "-"), self.extra, self.purpose)
+
+
 class InterpreterSpec(NamedTuple):
     """All that a worker needs to know in order to run a model."""
 
+    runtime: Runtime
     path: str
-    kernels: str
-    threads: int
-    single_use: bool
-    """Whether each run needs a new interpreter, as the model has state that cannot be reset."""
+    options: dict[str, object]
 
 
 class InterpreterError(Exception):
-    """LiteRT raised an error, whose text this holds."""
+    """The runtime raised `message`, after it had `printed` something."""
+
+    def __init__(self, message: str, printed: str) -> None:
+        self.message, self.printed = message, printed
 
 
 class CrashError(Exception):
@@ -60,9 +75,8 @@ def scratch_file(suffix: str) -> Path:
 class Worker:
     """One process. Only the thread that holds `lock` may talk to it."""
 
-    def __init__(self) -> None:
-        if importlib.util.find_spec("ai_edge_litert") is None:
-            raise missing_extra("ai-edge-litert", "run", "running a model")
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
         self.lock = threading.Lock()
         self.loaded: set[str] = set()
         self.unwanted: deque[str] = deque()
@@ -72,15 +86,15 @@ class Worker:
             self._exchange.touch()
             # Not `multiprocessing`, whose children Dask's workers may not have.
             self.process = subprocess.Popen(
-                [sys.executable, "-P", _SCRIPT, self._exchange],
+                [sys.executable, "-P", _SCRIPT, runtime.module, self._exchange],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env=_environment(),
+                env=_environment(runtime),
                 start_new_session=True,  # an interrupt of other work must not end an idle worker
             )
         self._replies: queue.SimpleQueue[tuple[bool, Any] | None] = queue.SimpleQueue()
-        threading.Thread(target=self._listen, name="tensorlab-litert", daemon=True).start()
+        threading.Thread(target=self._listen, name="tensorlab-worker", daemon=True).start()
 
     @property
     def is_sound(self) -> bool:
@@ -90,9 +104,9 @@ class Worker:
     def run(self, spec: InterpreterSpec, feeds: list[Array] | None) -> list[Array]:
         self.loaded.add(spec.path)
         try:
-            self._send("run", tuple(spec), feeds)
+            self._send("run", spec.path, spec.options, feeds)
             reply = self._receive()
-        except BaseException:  # LiteRT ignores signals, and its late reply would mislead us
+        except BaseException:  # runtimes ignore signals, and a late reply would mislead us
             self.kill()
             raise
         if reply is None:
@@ -101,7 +115,8 @@ class Worker:
             raise CrashError(cause)
         succeeded, results = reply
         if not succeeded:
-            raise InterpreterError(results)
+            message, log_position = results
+            raise InterpreterError(message, self._printed(log_position))
         with scratch_errors(self._exchange), self._exchange.open("rb") as exchange:
             return [_fetch(exchange, *got) if isinstance(got, tuple) else got for got in results]
 
@@ -145,14 +160,17 @@ class Worker:
         finally:
             self._replies.put(None)
 
+    def _printed(self, since: int = 0) -> str:
+        with contextlib.suppress(OSError):
+            return self._log.read_bytes()[since:].decode(errors="replace")
+        return ""
+
     def _cause_of_death(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(timeout=5)
         code = self.process.returncode or 0
         cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        lines = []
-        with contextlib.suppress(OSError):
-            lines = self._log.read_text(errors="replace").splitlines()
+        lines = self._printed().splitlines()
         last_words = [line for line in lines[-1:] if not line.startswith(("INFO", "WARNING"))]
         return ": ".join([str(cause), *last_words])
 
@@ -163,7 +181,7 @@ _inherited: list[Worker] = []
 
 def run(spec: InterpreterSpec, feeds: list[Array] | None) -> list[Array]:
     """The outputs of a model. With no feeds, only load it and check that it can run."""
-    with _idle_worker(spec.path) as worker:
+    with _idle_worker(spec) as worker:
         return worker.run(spec, feeds)
 
 
@@ -177,15 +195,15 @@ def forget(path: str) -> None:
 
 
 @contextlib.contextmanager
-def _idle_worker(path: str) -> Iterator[Worker]:
+def _idle_worker(spec: InterpreterSpec) -> Iterator[Worker]:
     """A worker for this thread alone: one that has the model loaded, if that is free."""
-    for worker in sorted(_workers, key=lambda worker: path not in worker.loaded):
-        if worker.lock.acquire(blocking=False):
+    for worker in sorted(_workers, key=lambda worker: spec.path not in worker.loaded):
+        if worker.runtime == spec.runtime and worker.lock.acquire(blocking=False):
             if worker.is_sound:
                 break
             worker.kill()
     else:
-        worker = Worker()
+        worker = Worker(spec.runtime)
         worker.lock.acquire()
         _workers.append(worker)
     try:
@@ -201,9 +219,9 @@ def _fetch(exchange: IO[bytes], dtype: str, shape: tuple[int, ...]) -> Array:
     return result
 
 
-def _environment() -> dict[str, str]:
-    """Ours, with the folders that NumPy and LiteRT were found in, however they got on the path."""
-    specs = map(importlib.util.find_spec, ("numpy", "ai_edge_litert"))
+def _environment(runtime: Runtime) -> dict[str, str]:
+    """Ours, with the folders that NumPy and the runtime were found in, however that was."""
+    specs = map(importlib.util.find_spec, ("numpy", runtime.module))
     folders = [str(Path(spec.origin).parents[1]) for spec in specs if spec and spec.origin]
     inherited = filter(None, [os.environ.get("PYTHONPATH")])
     search_path = os.pathsep.join([*inherited, *dict.fromkeys(folders)])

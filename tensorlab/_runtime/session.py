@@ -14,11 +14,13 @@ from tensorlab._runtime.engine import Engine, RefusalError
 from tensorlab._runtime.inputs import Inputs
 from tensorlab._runtime.litert import LiteRTEngine, ReferenceEngine, SimulatedEngine
 from tensorlab._runtime.lowering import giving, isolate
+from tensorlab._runtime.micro import MicroEngine
 from tensorlab._runtime.ports import Port, known_value
 from tensorlab._runtime.support import is_encoded
 
 ENGINES: dict[str, type[Engine]] = {
-    engine.kernels: engine for engine in (LiteRTEngine, ReferenceEngine, SimulatedEngine)
+    engine.kernels: engine
+    for engine in (LiteRTEngine, ReferenceEngine, SimulatedEngine, MicroEngine)
 }
 
 

@@ -1,7 +1,8 @@
-"""The program that hosts LiteRT, which may abort or never return.
+"""The program that hosts a runtime, which may abort or never return.
 
-It is run as a script and imports only NumPy and LiteRT, so that it starts fast. Requests arrive on
-stdin as pickled `(method, arguments)`; a `run` gets a pickled `(succeeded, value)` in reply.
+It is run as a script and imports only NumPy and that runtime, so that it starts fast. Requests
+arrive on stdin as pickled `(method, arguments)`; a `run` gets a pickled `(succeeded, value)` in
+reply. The value of a failure is its message, and how long the log was before the request.
 """
 
 import contextlib
@@ -32,8 +33,11 @@ _PIPE_BYTES = 1 << 12
 """Larger results go through a file, which takes a third of the time."""
 
 
-class LoadedModel:
-    """A model file, and an interpreter that is ready to run it."""
+class LiteRTModel:
+    """A model file, and an interpreter that is ready to run it.
+
+    With `single_use` each run gets a new one, as the model has state that cannot be reset.
+    """
 
     def __init__(self, path: str, kernels: str, threads: int, single_use: bool) -> None:
         self._path = path
@@ -111,17 +115,52 @@ class LoadedModel:
         return np.asarray(found)
 
 
+class MicroModel:
+    """The same for TFLite Micro, which prints the reasons for its errors."""
+
+    def __init__(self, path: str, arena_bytes: int, single_use: bool) -> None:
+        self._path = path
+        self._arena_bytes = arena_bytes
+        self._single_use = single_use
+        self._interpreter: Any = None
+
+    def run(self, feeds: list[Array] | None) -> list[Array]:
+        interpreter, self._interpreter = self._interpreter or self._start(), None
+        results = [] if feeds is None else self._invoke(interpreter, feeds)
+        if feeds is None or not self._single_use:
+            self._interpreter = interpreter
+        return results
+
+    def _start(self) -> Any:
+        from tflite_micro import runtime
+
+        content = Path(self._path).read_bytes()
+        self._outputs = runtime.schema_fb.Model.GetRootAs(content).Subgraphs(0).OutputsLength()
+        return runtime.Interpreter.from_bytes(content, arena_size=self._arena_bytes)
+
+    def _invoke(self, interpreter: Any, feeds: list[Array]) -> list[Array]:
+        interpreter.reset()
+        for position, feed in enumerate(feeds):
+            interpreter.set_input(feed, position)
+        if status := interpreter.invoke():
+            raise RuntimeError(f"the run stopped with status {status}")
+        return [np.asarray(interpreter.get_output(position)) for position in range(self._outputs)]
+
+
+_LOADERS = {"ai_edge_litert": LiteRTModel, "tflite_micro": MicroModel}
+
+
 class Host:
     """The methods that the parent can call."""
 
-    def __init__(self, exchange: Path) -> None:
+    def __init__(self, runtime: str, exchange: Path) -> None:
+        self._load = _LOADERS[runtime]
         self._exchange = exchange.open("r+b", buffering=0)
-        self._models: dict[str, LoadedModel] = {}
+        self._models: dict[str, LiteRTModel | MicroModel] = {}
 
-    def run(self, spec: tuple[str, str, int, bool], feeds: list[Array] | None) -> list[Any]:
-        path = spec[0]
+    def run(self, path: str, options: dict[str, Any], feeds: list[Array] | None) -> list[Any]:
         if path not in self._models:
-            self._models[path] = LoadedModel(*spec)
+            self._models[path] = self._load(path, **options)
         self._exchange.seek(0)
         return [self._hand_over(result) for result in self._models[path].run(feeds)]
 
@@ -171,23 +210,24 @@ def _forgo_core_dumps() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
-def main(exchange: Path) -> None:
+def main(runtime: str, exchange: Path) -> None:
     replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # what LiteRT prints belongs in the log
+    os.dup2(2, 1)  # what the runtime prints belongs in the log
     _forgo_core_dumps()
-    host = Host(exchange)
+    host = Host(runtime, exchange)
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(requests, exchange.parent), daemon=True).start()
     while True:
         method, arguments = _next(requests)
+        logged = os.fstat(2).st_size
         try:
             reply = True, getattr(host, method)(*arguments)
         except Exception as error:
-            reply = False, str(error) or type(error).__name__
+            reply = False, (str(error) or type(error).__name__, logged)
         if method == "run":
             pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
             replies.flush()
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(sys.argv[1], Path(sys.argv[2]))

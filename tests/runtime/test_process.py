@@ -21,7 +21,7 @@ import tensorlab as tl
 from tensorlab._core.graph import Graph, QuantParams
 from tensorlab._runtime import cache, process
 from tensorlab._runtime.session import Session
-from tests.builders import Builder
+from tests.builders import Builder, cnn
 
 
 def negation():
@@ -148,10 +148,9 @@ def test_a_scratch_file_that_was_cleaned_away_is_written_again():
 
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
-    monkeypatch.setattr(process, "_workers", [])
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(ImportError, match=r"pip install .*\[run\]"):
-        process.Worker()
+        cnn().run(np.zeros((1, 8, 8, 3), np.float32))
 
 
 PARENT = """
