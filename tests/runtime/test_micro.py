@@ -29,7 +29,7 @@ def test_compare_runs_both_models_there():
     model = cnn()
     quantized = model.quantize(activations="int8", data=DATA)
     micro, desktop = (tl.compare(model, quantized, DATA, kernels=k) for k in ("tflm", "reference"))
-    sqnr = [table.set_index("name").sqnr[["conv", "logits"]] for table in (micro, desktop)]
+    sqnr = [table.set_index("name_a").sqnr[["conv", "logits"]] for table in (micro, desktop)]
     np.testing.assert_allclose(*sqnr, atol=1)
 
 
