@@ -113,6 +113,31 @@ def _needed_operators(
     return [whole.operators[at] for at in sorted(needed)]
 
 
+def renumbered(whole: Subgraph, order: Sequence[int]) -> Subgraph:
+    """The subgraph with only these tensors, in this order."""
+    new = {old: at for at, old in enumerate(order)}
+
+    def moved(indices: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(new.get(index, index) for index in indices)
+
+    operators = tuple(
+        replace(
+            op,
+            inputs=moved(op.inputs),
+            outputs=moved(op.outputs),
+            intermediates=op.intermediates and moved(op.intermediates),
+        )
+        for op in whole.operators
+    )
+    return replace(
+        whole,
+        tensors=tuple(_renumbered(whole.tensors[old], new) for old in order),
+        operators=operators,
+        inputs=moved(whole.inputs),
+        outputs=moved(whole.outputs),
+    )
+
+
 def _block_details(tensor: Tensor) -> BlockDetails | None:
     details = tensor.quant.details if tensor.quant else None
     return details if isinstance(details, BlockDetails) else None

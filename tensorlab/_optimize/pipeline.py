@@ -11,6 +11,7 @@ from tensorlab._formats.qconfig import is_config
 from tensorlab._optimize.integer_model import quantize_integer
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._passes.overrides import parse_overrides, resolve_overrides
+from tensorlab._passes.rewrites.mediapipe import with_builtin_twins
 from tensorlab._passes.weights import layer_outputs, quantize_weights
 from tensorlab._runtime.samples import samples
 from tensorlab._targets import ONE, choose_target
@@ -19,6 +20,12 @@ Built = tuple[Graph, list[Change]]
 
 
 def run_pipeline(graph: Graph, options: QuantizeOptions) -> Built:
+    graph, replaced = with_builtin_twins(graph)
+    result, changes = _run_stages(graph, options)
+    return result, replaced + changes
+
+
+def _run_stages(graph: Graph, options: QuantizeOptions) -> Built:
     implied = ONE.name if is_config(options.overrides) else graph.target  # one-quantize's config
     target = choose_target(options.target, implied)
     executor, signature = options.executor, options.signature

@@ -15,6 +15,7 @@ from tensorlab._core.quantization import accumulator_scale
 from tensorlab._core.schema import enum_values
 from tensorlab._formats.custom_options import decode_custom_options
 from tensorlab._passes.formulas import Formula
+from tensorlab._passes.rewrites.mediapipe import TRANSPOSE_BIAS, transposed_convolution
 
 Rewrite = Callable[[Formula, Operator], object]
 
@@ -181,6 +182,7 @@ REWRITES: dict[str, Rewrite] = {
     "CUSTOM:All": _twin("REDUCE_ALL", keep_dims="keep_dims"),
     "CUSTOM:BatchMatMulV2": _twin("BATCH_MATMUL", adjoint_lhs="adj_x", adjoint_rhs="adj_y"),
     "CUSTOM:BroadcastTo": _twin("BROADCAST_TO"),
+    TRANSPOSE_BIAS: transposed_convolution,
     "CUSTOM:Erf": _erf,
     "CUSTOM:MatMul": _twin("BATCH_MATMUL", adjoint_lhs="transpose_a", adjoint_rhs="transpose_b"),
     "CUSTOM:SplitV": _twin("SPLIT_V"),

@@ -6,6 +6,7 @@ from tensorlab._core.graph import Graph, Key, Tensor
 from tensorlab._core.keys import mention
 from tensorlab._formats.constants import fault_of, load
 from tensorlab._formats.packings import EncodedBlob
+from tensorlab._passes.compaction import compact
 from tensorlab._passes.constants import Constant
 from tensorlab._passes.wiring import WEIGHTS_ONLY, WeightWiring
 from tensorlab._targets import LITERT, TARGETS
@@ -13,7 +14,7 @@ from tensorlab._targets.encodings import can_be_decoded, reads_directly
 
 
 def fit_for(graph: Graph, format: Format) -> Graph:
-    """The graph as a file of this format should hold it.
+    """The graph as a file of this format should hold it: without emptied tensors.
 
     ONE's layers read weights that LiteRT's refuse, misread, or take as a request to round the
     activations too. On the way into a TFLite file these get decoding operators, so that the model
@@ -21,7 +22,7 @@ def fit_for(graph: Graph, format: Format) -> Graph:
     """
     if format == "circle":
         _warn_of_unread_ggml(graph)
-        return graph
+        return compact(graph)
     misread = [key for key, _ in graph.constants() if _litert_misreads(Constant(graph, key))]
     if found := [key for key in misread if not _is_edited(graph.tensor(key))]:
         warn(
@@ -33,7 +34,7 @@ def fit_for(graph: Graph, format: Format) -> Graph:
     wiring = WeightWiring(graph, LITERT.name)
     for key in misread:
         wiring.rewire(key)
-    return wiring.finish()
+    return compact(wiring.finish())
 
 
 def _is_edited(tensor: Tensor) -> bool:

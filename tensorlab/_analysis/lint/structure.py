@@ -6,6 +6,7 @@ from tensorlab._analysis.lint.subject import Finding, Findings, Subject
 from tensorlab._core.graph import ABSENT, Operator
 from tensorlab._formats.scales import block_tables
 from tensorlab._ops.operators import rule_of
+from tensorlab._passes.compaction import emptied_tensors
 from tensorlab._targets import is_quantizable
 
 EXPORT_AGAIN = "Export the model again, or undo the edit that changed it."
@@ -141,6 +142,7 @@ def unused_tensors(s: Subject) -> Findings:
     used = {*subgraph.uses, *subgraph.producers, *subgraph.inputs, *subgraph.outputs}
     used.update(index for op in subgraph.operators for index in op.intermediates or ())
     used.update(index for tensor in s.tensors for index in block_tables(tensor))
+    used |= emptied_tensors(s.graph, s.number)  # no file will have them
     for index, tensor in enumerate(s.tensors):
         if index not in used:
             size = f", which stores {tensor.nbytes:,} bytes" if tensor.is_constant else ""
