@@ -7,6 +7,7 @@ from tensorlab._core.errors import ArgumentError, warn
 from tensorlab._core.graph import Change, Graph
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.plans import PlanRecord
+from tensorlab._optimize.gains import warn_of_poor_gain
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._optimize.pipeline import Built, run_pipeline
 from tensorlab._optimize.plan.applying import apply_plan
@@ -33,6 +34,8 @@ def quantize(
     result, changes = run_pipeline(graph, options)
     if result is graph and not options.has_gptq:
         warn(f"no weight of {graph.name} was quantized: the result's `changes` say why")
+    else:
+        warn_of_poor_gain(graph, result, changes, options)
     return result, changes
 
 
