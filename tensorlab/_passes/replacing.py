@@ -6,20 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from tensorlab._core.data import TensorData, is_narrow
-from tensorlab._core.dtypes import TargetName
+from tensorlab._core.dtypes import DType, TargetName
 from tensorlab._core.errors import ArgumentError, TensorKeyError, UnsupportedError, warn
-from tensorlab._core.graph import ABSENT, Change, Graph, Key
+from tensorlab._core.graph import ABSENT, Change, Graph, Key, Operator
 from tensorlab._core.keys import mention
 from tensorlab._core.quantization import Quantization, accumulator_scale, parameters_at
 from tensorlab._formats.constants import fault_of, load, quantization_of
 from tensorlab._formats.packings import as_stored_if_held
 from tensorlab._numerics.alignment import in_order_of
 from tensorlab._numerics.arithmetic import round_away
+from tensorlab._numerics.tensor import quantize_with
 from tensorlab._ops.inference import dims_of
 from tensorlab._ops.operators import rule_of
 from tensorlab._passes.constants import Constant
 from tensorlab._passes.wiring import WeightWiring
-from tensorlab._targets import LITERT
+from tensorlab._targets import LITERT, TARGETS, Kernel
 
 
 def replace_constants(
@@ -28,28 +29,56 @@ def replace_constants(
     """The model with these values, and a report."""
     wiring = WeightWiring(graph, target)
     consts = {key: Constant(graph, key) for key in values}
-    stored = {key: _replace(wiring, consts[key], given) for key, given in values.items()}
-    for key, data in stored.items():  # last, so that a bias given too is rescaled as well
-        const, new = consts[key], data.quantization
+    rescaled: set[Key] = set()
+    # Biases come last: one whose weight has new scales goes straight onto the grid that they give.
+    for key in sorted(values, key=lambda key: _is_bias(consts[key])):
+        const = consts[key]
+        if key in rescaled and len(const.layers) == 1:
+            continue
+        data, clauses = stored_form(const, values[key])
+        _store(wiring, const, data, clauses)
+        new = data.quantization
         if new is not None and not const.feeds_floats and new != _old_scales(const):
             _rescale_biases(wiring, const, new, values)
+            rescaled.update(bias for bias, _ in biases_of(const))
     return wiring.finish_for_kernels(), wiring.changes
 
 
-def _replace(wiring: WeightWiring, const: Constant, given: TensorData) -> TensorData:
+def stored_form(const: Constant, given: TensorData) -> tuple[TensorData, list[str]]:
+    """What the constant will hold in place of `given`, and how that differs from it."""
     data, clauses = _fitted(const, given)
+    convert = _for_floats if const.feeds_floats else _for_exact_use
+    return convert(const, data, clauses), clauses
+
+
+def biases_of(const: Constant) -> list[tuple[Key, Quantization]]:
+    """The bias and the input's scales of each integer layer whose weight this is."""
+    graph, number = const.graph, const.key[0]
+    found = []
+    for op, operand in const.layers:
+        affine = rule_of(op).affine
+        if affine and operand.role == "weight" and op.input(affine[2]) != ABSENT:
+            bias = number, op.input(affine[2])
+            inputs = quantization_of(graph, (number, op.input(affine[0])))
+            if inputs is not None and graph.tensor(bias).is_constant:
+                found.append((bias, inputs))
+    return found
+
+
+def _store(wiring: WeightWiring, const: Constant, data: TensorData, clauses: list[str]) -> None:
+    editor = wiring.editor(const.key[0])
     if const.feeds_floats:
-        data = _for_floats(const, data, clauses)
         routes = wiring.put(const.key, data, dynamic=const.is_hybrid)
-        clauses += wiring.describe(data, routes, const.is_hybrid)
+        clauses = [*clauses, *wiring.describe(data, routes, const.is_hybrid)]
     else:
-        data = _for_exact_use(const, data, clauses)
         if const.tensor.sparsity:
             wiring.unwire(const.key)
-        wiring.editor(const.key[0]).store(const.key[1], data)
+        editor.store(const.key[1], data)
+        for node, _ in wiring.uses(const.key) if data.dtype != const.tensor.dtype else ():
+            if kernel := _kernel_for(const, node.op, data.dtype):
+                editor.replace(node, replace(node.op, version=kernel.version))
     form = f"{data.dtype}/{data.quantization.granularity}" if data.quantization else data.dtype.name
-    wiring.editor(const.key[0]).report(const.key[1], "replaced", "; ".join([form, *clauses]))
-    return data
+    editor.report(const.key[1], "replaced", "; ".join([form, *clauses]))
 
 
 def _fitted(const: Constant, data: TensorData) -> tuple[TensorData, list[str]]:
@@ -71,6 +100,10 @@ def _fitted(const: Constant, data: TensorData) -> tuple[TensorData, list[str]]:
         clauses.append("the integers were taken as codes for the tensor's own scales")
         ordered = replace(_cast(const, ordered), quantization=old)
     return ordered, clauses
+
+
+def _is_bias(const: Constant) -> bool:
+    return any(operand.role == "bias" for _, operand in const.layers)
 
 
 def _old_scales(const: Constant) -> Quantization | None:
@@ -104,8 +137,7 @@ def _for_exact_use(const: Constant, data: TensorData, clauses: list[str]) -> Ten
         return data
     if data.quantization is None and old is None:
         return _cast(const, data)
-    is_bias = any(operand.role == "bias" for _, operand in const.layers)
-    if old is not None and (data.quantization is None or is_bias):
+    if old is not None and (data.quantization is None or _is_bias(const)):
         clauses.append("rounded to the tensor's own scales")
         return _onto_grid(data, load(const.graph, const.key), old, mention(const.graph, const.key))
     if problem := _misfit(const, data, old):
@@ -113,14 +145,46 @@ def _for_exact_use(const: Constant, data: TensorData, clauses: list[str]) -> Ten
             f"{mention(const.graph, const.key)} cannot take these codes, as {problem}. Pass "
             ".tl.real() to keep its present type and scales, or quantize the float model again"
         )
+    return _with_room_for_biases(const, data, clauses)
+
+
+def _with_room_for_biases(const: Constant, data: TensorData, clauses: list[str]) -> TensorData:
+    """A near-dead channel's scale can be so fine that its bias would saturate."""
+    for key, inputs in biases_of(const):
+        bias, q = load(const.graph, key), data.quantization
+        assert q is not None
+        if bias.dtype.kind != "int" or q.scale.size not in (1, bias.count):
+            continue
+        finest = np.abs(bias.real().ravel()) / bias.dtype.limits[1] / inputs.scale.max()
+        finest = finest.max(initial=0) if q.axis is None else finest
+        if (faint := q.scale < finest).any():
+            scale = np.where(faint, 2 * finest, q.scale)  # the sums need room too
+            wider = Quantization(scale, zero_point=q.zero_point, axis=q.axis)
+            narrow = data.dtype.limits[0] < 0
+            data = quantize_with(data, data.dtype, wider, const.graph.target, narrow=narrow)
+            clauses.append(f"{faint.sum()} of its scales were raised, so that the bias fits")
     return data
+
+
+def _kernel_for(const: Constant, op: Operator, weights: DType) -> Kernel | None:
+    """The integer kernel that reads weights of another type, with the same activations."""
+    target, tensors = TARGETS[const.graph.target], const.graph.subgraphs[const.key[0]].tensors
+    affine = rule_of(op).affine
+    if not affine or op.input(affine[1]) != const.key[1]:
+        return None
+    activations = tensors[op.input(affine[0])].dtype
+    if activations.name not in target.weights or not target.takes(activations, weights.name):
+        return None
+    kernel = target.kernel(replace(op, version=1), tensors, activations, weights.name)
+    return kernel if isinstance(kernel, Kernel) else None
 
 
 def _misfit(const: Constant, data: TensorData, old: Quantization | None) -> str | None:
     """Why an integer layer cannot work with new scales."""
     new = data.quantization
     assert new is not None
-    if old is None or data.dtype != const.tensor.dtype:
+    kernels = (_kernel_for(const, op, data.dtype) for op, _ in const.layers)
+    if old is None or (data.dtype != const.tensor.dtype and not (const.layers and all(kernels))):
         return f"it is read as {const.tensor.dtype}{' without scales' * (old is None)}"
     if const.unpacking.operators and not const.tensor.sparsity:
         return "both integer and float layers read it"

@@ -78,7 +78,7 @@ def test_a_bias_follows_its_weights_new_scales(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("scheme", "message"), [("int4", "read as int8"), ("int8/asym", "zero points")]
+    ("scheme", "message"), [("int3", "read as int8"), ("int8/asym", "zero points")]
 )
 def test_an_integer_layer_refuses_what_it_would_misread(scheme, message):
     model = integer_layer()
@@ -116,3 +116,20 @@ def test_codes_without_scales_for_a_float_tensor_are_reported():
     codes = cnn()["fc/weight"].tl.quantize("int8").values
     with pytest.warns(tl.TensorlabWarning, match="without scales"):
         assert np.array_equal(cnn().replace({"fc/weight": codes})["fc/weight"], codes)
+
+
+def test_an_integer_layer_moves_between_int4_and_int8_and_keeps_room_for_its_bias(tmp_path):
+    m, inputs = tl.sample(), tl.sample_data()[0][:8]
+    key, options = "pointwise/weight", {"activations": "int8", "data": inputs, "target": "litert"}
+    q8, q4 = (m.quantize("int8", overrides={key: s}, **options) for s in ("int8", "int4"))
+    for before, wanted in ((q8, q4), (q4, q8)):
+        after = before.replace({key: wanted[key], "pointwise/bias": wanted["pointwise/bias"]})
+        assert after.operators.version.tolist() == wanted.operators.version.tolist()
+        np.testing.assert_array_equal(*(x.run(inputs[0]).outputs[0] for x in (after, wanted)))
+
+    faint = m[key].copy()
+    faint[0] *= 1e-12
+    after = q8.replace({key: faint.tl.quantize("int8", target="litert")})
+    assert "so that the bias fits" in after.changes.reason[0]
+    biases = (x["pointwise/bias"].tl.real() for x in (after, q8))
+    np.testing.assert_allclose(*biases, atol=1e-4)
