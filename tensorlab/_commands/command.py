@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from tensorlab._commands import printing, values
+from tensorlab._commands.advice import with_options
 from tensorlab._commands.values import Converter, Variables
 from tensorlab._core.errors import ArgumentError, MissingFileError, collecting_warnings, suggest
 
@@ -69,7 +70,7 @@ class Call(NamedTuple):
         with collecting_warnings() as warnings:  # there is no line of user code to point at
             result = self._run_and_save()
         for warning in warnings:
-            print(f"warning: {warning}", file=sys.stderr)
+            print(f"warning: {with_options(warning)}", file=sys.stderr)
         if output:
             size = f" ({output.stat().st_size:,} bytes)" if output.is_file() else ""
             print(f"Wrote {output}{size}")

@@ -7,6 +7,7 @@ from IPython.core.error import UsageError
 from IPython.core.magic import needs_local_scope, no_var_expand
 
 from tensorlab._commands import splitting
+from tensorlab._commands.advice import with_options
 from tensorlab._commands.catalog import CELL_COMMANDS, NOTEBOOK_COMMANDS, TERMINAL_COMMANDS
 from tensorlab._commands.command import overview, parse
 from tensorlab._commands.values import Variables
@@ -22,7 +23,8 @@ def load(shell: Any) -> None:
             given = splitting.split(line.rstrip("; "), variables)
             result = _run(shell, given, cell, variables)
         except (TensorlabError, OSError) as error:
-            raise UsageError(str(error)) from None  # one line, and it still stops "Run All"
+            # One line, and it still stops "Run All".
+            raise UsageError(with_options(str(error))) from None
         return None if line.rstrip().endswith(";") and " #" not in line else result
 
     magic.__doc__ = overview("%tl", NOTEBOOK_COMMANDS)

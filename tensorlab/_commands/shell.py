@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from tensorlab._api.model import Model
+from tensorlab._commands.advice import with_options
 from tensorlab._commands.catalog import SHELL_COMMANDS
 from tensorlab._commands.command import UsageError, parse
 from tensorlab._core.errors import TensorlabError
@@ -22,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except (TensorlabError, OSError) as error:
-        print(f"tensorlab: {error}", file=sys.stderr)
+        print(f"tensorlab: {with_options(str(error))}", file=sys.stderr)
         return _MISUSED if isinstance(error, UsageError) else _FAILED
     except KeyboardInterrupt:
         print("tensorlab: interrupted", file=sys.stderr)
