@@ -1,5 +1,6 @@
 """Long work: progress that anyone can watch or cancel, on any executor."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -55,9 +56,11 @@ def _with_bar(steps: Iterator[T], label: str, total: int | None) -> Iterator[T]:
         is_slow = time.monotonic() - start > _QUIET_SECONDS
         if is_slow and done != total and _bar_in_use.acquire(blocking=False):
             try:
-                from tqdm.auto import tqdm
+                from tqdm import tqdm
 
-                yield from tqdm(steps, label, total, leave=False, initial=done)
+                # Text in a notebook too: a widget would be an error there once the kernel is gone.
+                stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+                yield from tqdm(steps, label, total, leave=False, file=stream, initial=done)
             finally:
                 _bar_in_use.release()
 
