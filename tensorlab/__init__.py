@@ -11,6 +11,7 @@ from tensorlab._api.opening import from_recipe, open, read_dump
 from tensorlab._api.plan import Plan, read_plan
 from tensorlab._api.sample import sample, sample_data
 from tensorlab._api.survey import survey
+from tensorlab._api.tables import write_table
 from tensorlab._api.trace import Trace
 from tensorlab._core.errors import (
     ArgumentError,
@@ -60,6 +61,7 @@ __all__ = [
     "sample_data",
     "survey",
     "unpack",
+    "write_table",
 ]
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 import tensorlab as tl
 
 TOP = """compare from_recipe open read_dump read_plan sample sample_data survey unpack
-    Inspector Model Plan Quantization Scheme TensorFiller TensorInfo Trace"""
+    write_table Inspector Model Plan Quantization Scheme TensorFiller TensorInfo Trace"""
 ERRORS = """TensorlabError TensorlabWarning ArgumentError ArgumentTypeError FileError FormatError
     MissingExtraError MissingFileError RunError TensorKeyError UnsupportedError"""
 MODEL = """buffer calibrate changes dump extract fold_batch_norms format info inputs inspect lint
