@@ -13,7 +13,8 @@ TOP = """compare from_recipe open read_dump read_plan sample sample_data survey 
     write_table Inspector Model Plan Quantization Scheme TensorFiller TensorInfo Trace"""
 ERRORS = """TensorlabError TensorlabWarning ArgumentError ArgumentTypeError FileError FormatError
     MissingExtraError MissingFileError RunError TensorKeyError UnsupportedError"""
-MODEL = """buffer calibrate changes dump extract fold_batch_norms format info inputs inspect lint
+MODEL = """buffer calibrate changes dequantize dump extract fold_batch_norms format info inputs
+    inspect lint
     metadata operator_codes operators optimize outputs plan quantize refill replace run save
     sensitivity signatures stats steps subgraphs tensors to_qconfig to_recipe version with_batch"""
 ACCESSOR = """dump error fake_quantize from_bounds layout pack quantization quantize real relabel

@@ -24,6 +24,7 @@ from tensorlab._api.plan import Plan
 from tensorlab._api.trace import Trace
 from tensorlab._arrays.convert import replacements, to_array
 from tensorlab._core.dtypes import Array
+from tensorlab._core.errors import warn
 from tensorlab._core.extraction import extract
 from tensorlab._core.graph import Change, Graph
 from tensorlab._core.keys import KeyLike, has_key, resolve, resolve_all, shortest_key
@@ -490,6 +491,25 @@ class Model:
         shipped = None if like is None else (like if isinstance(like, Model) else open(like))._graph
         request = OptimizeRequest(options, shipped, allow, max_bytes, min_sqnr, metric, seconds)
         return type(self)(*optimize(self._graph, data, request))
+
+    def dequantize(self) -> Self:
+        """The float32 model with the same real weights, from any quantized or compressed one.
+
+        Nothing is rounded in it, and its inputs and outputs are float. What rounding took from
+        the weights stays lost, so prefer the original float model where you have it.
+
+        >>> inputs, _ = tl.sample_data()
+        >>> q = tl.sample().quantize(activations="uint8", data=inputs[:20])
+        >>> m = q.dequantize()
+        >>> m.inputs[0].dtype, bool((m["conv/weight"] == q["conv/weight"].tl.real()).all())
+        ('float32', True)
+        """
+        from tensorlab._passes.dequantize import dequantize
+
+        graph, changes = dequantize(self._graph)
+        if not changes:
+            warn(f"{graph.name} has nothing quantized, so the model is the same")
+        return type(self)(graph, changes)
 
     def replace(
         self, values: Mapping[KeyLike, xr.DataArray | Array], *, target: str | None = None

@@ -176,6 +176,15 @@ _EVERYWHERE = (
         describe_saved=True,
     ),
     Command(
+        "dequantize",
+        "Turn a quantized model back into float",
+        "small.circle -o float.circle",
+        actions.method("dequantize"),
+        [_MODEL, _MODEL_OUTPUT],
+        save=lambda model, path: model.save(path),
+        describe=printing.changes,
+    ),
+    Command(
         "calibrate",
         "Measure the range of every activation",
         "net.circle --data samples.npy -o ranges.csv",

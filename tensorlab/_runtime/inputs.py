@@ -14,9 +14,9 @@ from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError, TensorlabError, suggest
 from tensorlab._core.graph import Key
 from tensorlab._formats.datasets import Raw
+from tensorlab._formats.grids import grid_of, is_encoded
 from tensorlab._ops.entry import Entry
 from tensorlab._ops.inference import dims_of
-from tensorlab._runtime.support import grid_of, is_encoded
 
 
 class Input:

@@ -16,12 +16,12 @@ from tensorlab._core.rearrange import permute
 from tensorlab._core.schemes import Scheme
 from tensorlab._core.storage import ArrayValues, Box
 from tensorlab._formats.constants import load
+from tensorlab._formats.grids import grid_of
 from tensorlab._numerics.arithmetic import round_away
 from tensorlab._numerics.tensor import quantize
 from tensorlab._ops.entry import Entry
 from tensorlab._ops.inference import dims_of
 from tensorlab._runtime.simulation import activation_grid, mx_axis
-from tensorlab._runtime.support import grid_of
 
 
 class Port:

@@ -9,6 +9,7 @@ from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import RunError, UnsupportedError, check_choice, warn
 from tensorlab._core.graph import Graph, Key
+from tensorlab._formats.grids import is_encoded
 from tensorlab._ops.entry import Keep, entry_of
 from tensorlab._runtime.engine import Engine, RefusalError
 from tensorlab._runtime.inputs import Inputs
@@ -16,7 +17,6 @@ from tensorlab._runtime.litert import LiteRTEngine, ReferenceEngine, SimulatedEn
 from tensorlab._runtime.lowering import giving, isolate
 from tensorlab._runtime.micro import MicroEngine
 from tensorlab._runtime.ports import Port, known_value
-from tensorlab._runtime.support import is_encoded
 
 ENGINES: dict[str, type[Engine]] = {
     engine.kernels: engine

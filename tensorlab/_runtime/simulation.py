@@ -4,19 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import FLOAT32
-from tensorlab._core.editing import with_input
 from tensorlab._core.errors import FormatError
-from tensorlab._core.graph import Graph, Key, MXDetails, Operator, Subgraph
+from tensorlab._core.graph import Graph, Key, MXDetails, Subgraph
 from tensorlab._core.keys import mention
-from tensorlab._core.quantization import Quantization, accumulator_scale
-from tensorlab._formats.constants import load
-from tensorlab._formats.packings import encode
-from tensorlab._ops.operators import rule_of
+from tensorlab._core.quantization import Quantization
+from tensorlab._formats.grids import grid_of
+from tensorlab._passes.dequantize import Widening
 from tensorlab._passes.editor import Editor, Node
 from tensorlab._passes.formulas import Formula
-from tensorlab._runtime.support import grid_of, is_encoded, is_small_float, reads_codes
 
 MX_BLOCK = 32
 
@@ -48,27 +43,15 @@ class _Simulation:
     def __init__(self, graph: Graph, number: int) -> None:
         self.graph, self.number, self.editor = graph, number, Editor(graph, number)
         self.original, self.tensors = self.editor.original, self.editor.tensors
-        self._encoded = {i for i in range(len(self.tensors)) if is_encoded(graph, (number, i))}
-        self._widened: set[int] = set()
+        self._widening = Widening(self.editor)
 
     def build(self) -> Subgraph:
         editor, nodes = self.editor, self.editor.nodes()
-        for index in self._encoded:
-            self._widen(index)
         start = Formula(editor, nodes[0] if nodes else None, inherit=False)
         editor.inputs = [self._feed(start, index) for index in editor.inputs]
         for node in nodes:
             self._rewrite(node)
         return editor.finish().subgraphs[self.number]
-
-    def _widen(self, index: int, data: TensorData | None = None) -> None:
-        """Make a tensor float32, if it is not yet."""
-        if index not in self._widened:
-            self._widened.add(index)
-            if data is None and self.tensors[index].is_constant:
-                data = load(self.graph, (self.number, index))
-            blob = None if data is None else encode(data.dequantized(np.float32))
-            self.editor.update(index, dtype=FLOAT32, quant=None, data=blob)
 
     def _feed(self, f: Formula, index: int) -> int:
         """Inputs arrive on their grid, but for MX ones, whose scales depend on the values."""
@@ -79,63 +62,21 @@ class _Simulation:
         return unrounded
 
     def _rewrite(self, node: Node) -> None:
-        f = Formula(self.editor, node)
-        op = self._with_real_options(self._with_real_operands(node.op))
-        is_conversion = op.type in ("QUANTIZE", "DEQUANTIZE")
-        if not (is_conversion and self._convert(f, op.inputs[0], op.outputs[0])):
-            exact = {i: self.editor.add(self.tensors[i]) for i in op.outputs if i in self._encoded}
+        editor, op, f = self.editor, node.op, Formula(self.editor, node)
+        rounded = [index for index in op.outputs if index in self._widening.encoded]
+        if node not in self._widening.conversions:
+            if not rounded:
+                return
+            exact = {index: editor.add(self.tensors[index]) for index in rounded}
             f.put(replace(op, outputs=tuple(exact.get(index, index) for index in op.outputs)))
             for index, unrounded in exact.items():
                 self._round(f, unrounded, index)
-        self.editor.remove(node)
-
-    def _convert(self, f: Formula, source: int, output: int) -> bool:
-        """Stand in for a change of type, unless it is one between two types of float."""
-        if output in self._encoded:
-            self._round(f, source, output)
-        elif source not in self._widened:
-            return False
-        elif self.tensors[source].is_constant:
-            self.editor.update(output, dtype=FLOAT32, data=self.tensors[source].data)
+        elif rounded:
+            self._round(f, op.inputs[0], op.outputs[0])
         else:
-            f.times(source, 1)
-            f.deliver(output)
-        return True
-
-    def _with_real_operands(self, op: Operator) -> Operator:
-        for position, index in enumerate(op.inputs):
-            if index in self._encoded and reads_codes(self.graph, self.number, op, index):
-                codes = self.editor.add(replace(self.original.tensors[index], quant=None))
-                op = with_input(op, position, codes)
-            elif index >= 0 and self._needs_widening(op, index):
-                self._widen(index)
-        self._widen_unscaled_bias(op)
-        return op
-
-    def _with_real_options(self, op: Operator) -> Operator:
-        options = dict(op.options or {})
-        if "quantized_bias_type" in options:
-            options["quantized_bias_type"] = "float32"
-        if op.type in ("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM") and op.input(19) in self._encoded:
-            # The cell state never leaves the kernel, where it saturates at the end of its grid.
-            grid = activation_grid(self.graph, (self.number, op.input(19)))
-            reach = float(grid.scale) * np.iinfo(np.int16).max if grid else np.inf
-            options["cell_clip"] = min(options.get("cell_clip") or reach, reach)
-        return replace(op, options=options or op.options, intermediates=None)
-
-    def _needs_widening(self, op: Operator, index: int) -> bool:
-        is_constant = self.original.tensors[index].is_constant
-        return is_constant and is_small_float(self.original, op, index)
-
-    def _widen_unscaled_bias(self, op: Operator) -> None:
-        """Integer kernels never read a bias's scale, so some files leave it out."""
-        x, weight, bias = map(op.input, rule_of(op).affine or (len(op.inputs),) * 3)
-        if bias < 0 or self.tensors[bias].dtype.kind != "int" or not self.tensors[bias].is_constant:
+            self._widening.copy(node)
             return
-        first, second = (grid_of(self.graph, (self.number, index)) for index in (x, weight))
-        if first and second:
-            unit = accumulator_scale(first.scale, second.scale).astype(np.float32)
-            self._widen(bias, TensorData.of(self.editor.data(bias).stored() * unit))
+        editor.remove(node)
 
     def _round(self, f: Formula, x: int, output: int) -> None:
         """Write `x`, rounded to the output's grid, to the output."""

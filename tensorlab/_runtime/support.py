@@ -6,9 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from tensorlab._core.errors import warn
-from tensorlab._core.graph import Graph, Key, Operator, Subgraph
-from tensorlab._core.quantization import Quantization
-from tensorlab._formats.constants import quantization_of
+from tensorlab._core.graph import Graph, Operator, Subgraph
+from tensorlab._formats.grids import grid_of, is_encoded, is_small_float, reads_codes
 from tensorlab._ops.operators import rule_of
 from tensorlab._ops.weights import StoredWeight, encoding_of
 from tensorlab._passes.decompositions import is_circle_only
@@ -26,55 +25,7 @@ class Obstacle(NamedTuple):
 
 
 _INT8_WEIGHTS = ("int8/tensor", "int8/channel")
-_SMALL_FLOATS = ("float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
 _COMPUTED = ("int2", "int4", "int8", "uint8", "int16", "int32", "int64", "float16")
-
-
-def grid_of(graph: Graph, key: Key) -> Quantization | None:
-    """A tensor's quantization. Exporters also leave scales on indices, where they mean nothing."""
-    tensor = graph.tensor(key)
-    if tensor.quant is None and not tensor.is_constant:
-        return None
-    if (
-        tensor.dtype.kind == "int"
-        and tensor.dtype.bits > 16
-        and not _is_bias(graph.subgraphs[key[0]], key[1])
-    ):
-        return None
-    return quantization_of(graph, key)
-
-
-def _is_bias(subgraph: Subgraph, index: int) -> bool:
-    return any(
-        rule_of(subgraph.operators[at]).operand(position).role == "bias"
-        for at, position in subgraph.uses.get(index, [])
-    )
-
-
-def is_encoded(graph: Graph, key: Key) -> bool:
-    """Whether the stored values stand for other, real ones."""
-    return graph.tensor(key).dtype.kind in ("ggml", "mx") or grid_of(graph, key) is not None
-
-
-def reads_codes(graph: Graph, number: int, op: Operator, index: int) -> bool:
-    """Whether an operator takes a quantized constant's codes, for others to scale them later."""
-    tensors = graph.subgraphs[number].tensors
-    if not tensors[index].is_constant or tensors[index].dtype.kind != "int":
-        return False
-    return op.type in ("CAST", "BITCAST") or (
-        rule_of(op).copies
-        and all(tensors[i].dtype.kind == "int" for i in op.outputs)
-        and not any(is_encoded(graph, (number, i)) for i in op.outputs)
-    )
-
-
-def is_small_float(subgraph: Subgraph, op: Operator, index: int) -> bool:
-    """Whether an operator has to widen this operand in order to give float32."""
-    return (
-        subgraph.tensors[index].dtype.name in _SMALL_FLOATS
-        and op.type != "CAST"
-        and any(subgraph.tensors[i].dtype.name == "float32" for i in op.outputs)
-    )
 
 
 def find_obstacle(graph: Graph) -> Obstacle | None:

@@ -22,11 +22,11 @@ from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import RunError, TensorlabError, warn
 from tensorlab._core.graph import Graph, Key
+from tensorlab._formats.grids import grid_of, is_encoded
 from tensorlab._passes.editor import Editor
 from tensorlab._runtime.loop import reduce_samples
 from tensorlab._runtime.samples import Sample
 from tensorlab._runtime.session import Session
-from tensorlab._runtime.support import grid_of, is_encoded
 
 Side = Graph | Dump
 Values = Mapping[Key, TensorData]
