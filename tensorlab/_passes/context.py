@@ -1,12 +1,12 @@
 """What a pass is, and what it is told."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import DTYPES, DType
+from tensorlab._core.dtypes import DTYPES, Array, DType
 from tensorlab._core.errors import warn
 from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._core.schemes import Scheme
@@ -23,6 +23,19 @@ class Range(NamedTuple):
     high: float
     infinite: bool = False
     """Whether the tensor also held infinities or float32's extremes, which the ends leave out."""
+
+
+class Channels(NamedTuple):
+    """What the samples gave for each position along a tensor's last axis."""
+
+    low: Array
+    high: Array
+    mean: Array
+    power: Array
+    """The mean square."""
+
+
+Observe = Callable[[Sequence[int]], Mapping[int, Channels]]
 
 
 class Precision(NamedTuple):
@@ -47,6 +60,8 @@ class IntegerRequest(NamedTuple):
     """Weakest first."""
     settled: Mapping[Key, SettledWeight] = {}
     """The weights that GPTQ was asked for."""
+    cut_ranges: bool = False
+    """Whether to cut ranges to what readers see, even if the target's own quantizer does not."""
 
 
 @dataclass
@@ -76,6 +91,19 @@ class Context:
     """Where each grid came from, in words."""
     obeyed: set[int] = field(default_factory=set)
     """The positions of the overrides that named something here."""
+    cut: set[int] = field(default_factory=set)
+    """The tensors whose ranges were cut to what their readers see."""
+    observe: Observe | None = None
+    """Measures activations of the graph as it was when the pass began."""
+    sites: list[int] = field(default_factory=list)
+    """The places that rewrites found, each given by a tensor there."""
+    skip: Container[int] = ()
+    """The sites that they must leave alone."""
+
+    def admits(self, site: int) -> bool:
+        """List a place that a rewrite has found, and say whether it may change it."""
+        self.sites.append(site)
+        return site not in self.skip
 
 
 Pass = Callable[[Editor, Context], None]

@@ -14,13 +14,14 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import FLOAT32, dtype_of
+from tensorlab._core.dtypes import FLOAT32, Array, dtype_of
 from tensorlab._core.editing import operator, with_input
-from tensorlab._core.graph import ABSENT, Change, Graph, Operator, Subgraph, Tensor
+from tensorlab._core.graph import ABSENT, Change, Graph, Key, Operator, Subgraph, Tensor
 from tensorlab._core.keys import mention
 from tensorlab._core.storage import MemoryBlob
 from tensorlab._formats.constants import load
 from tensorlab._formats.packings import encode
+from tensorlab._formats.rescalings import Action, Rescaling, rescalings_of, with_rescalings
 from tensorlab._formats.scales import block_tables, quant_table
 from tensorlab._ops.operators import rule_of
 
@@ -64,6 +65,7 @@ class Editor:
         self.tensors = list(original.tensors)
         self.inputs, self.outputs = list(original.inputs), list(original.outputs)
         self.changes: list[Change] = []
+        self._rescaled: list[tuple[int, Action, Array]] = []
         self._end = Node(Operator("", (), ()))  # closes the ring of nodes
         self._readers: dict[int, dict[Node, None]] = defaultdict(dict)
         self._writers: dict[int, dict[Node, None]] = defaultdict(dict)
@@ -259,6 +261,10 @@ class Editor:
         """Add a row to the model's `changes`."""
         self.changes.append(Change(self.number, index, self.name(index), action, reason))
 
+    def note_rescaling(self, index: int, action: Action, operand: ArrayLike) -> None:
+        """Record in the model that a tensor's values have other units now, for `compare`."""
+        self._rescaled.append((index, action, np.asarray(operand)))
+
     def finish(self, into: Graph | None = None) -> Graph:
         """The graph, or a later version of it, with this subgraph as edited so far."""
         graph, operators = into or self.graph, tuple(node.op for node in self.nodes())
@@ -271,7 +277,16 @@ class Editor:
             else each
             for each in graph.signatures
         )
-        return replace(graph.with_subgraph(self.number, edited), signatures=signatures)
+        result = replace(graph.with_subgraph(self.number, edited), signatures=signatures)
+        return with_rescalings(result, self._rescalings(graph)) if self._rescaled else result
+
+    def _rescalings(self, others: Graph) -> dict[Key, Rescaling]:
+        found = {key: r for key, r in rescalings_of(others).items() if key[0] != self.number}
+        found |= {key: r for key, r in rescalings_of(self.graph).items() if key[0] == self.number}
+        for index, action, operand in self._rescaled:
+            key = (self.number, index)
+            found[key] = found.get(key, Rescaling()).then(action, operand)
+        return {key: r for key, r in found.items() if key[0] != self.number or self.is_used(key[1])}
 
     def _view(self) -> Graph:
         """The present tensors, without operators. It takes no copy, so it must not be kept."""

@@ -118,6 +118,8 @@ class Target:
     """The only types in which its own tools read blocks, if they are that particular."""
     arithmetic: Arithmetic = field(default_factory=Arithmetic)
     calibration: str = "minmax"
+    cuts_ranges: bool = True
+    """Whether a range leaves out what the tensor's readers cannot tell apart."""
     rounds_before_calibrating: bool = False
     """Whether ranges are recorded on a model whose weights have been rounded."""
     imports_from: "Target | None" = None

@@ -52,6 +52,7 @@ ONE = Target(
     block_types=("ggml_q4_0", "ggml_q8_0"),
     arithmetic=Arithmetic(scale_floors=(1e-5, 1e-8), nudges=True, by_inverse=True),
     calibration="percentile",
+    cuts_ranges=False,
     rounds_before_calibrating=True,
     imports_from=LITERT,
     severities={

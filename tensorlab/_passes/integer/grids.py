@@ -21,7 +21,8 @@ def grids_from_ranges(editor: Editor, context: Context) -> None:
     for index, dtype in context.types.items():
         low, high, _ = context.ranges[index]
         grid = TensorGrid.of_range(low, high, dtype, context.target)
-        _set(context, index, grid, f"from the range {low:.4g} to {high:.4g}")
+        cut = ", cut to what its readers tell apart" if index in context.cut else ""
+        _set(context, index, grid, f"from the range {low:.4g} to {high:.4g}{cut}")
 
 
 def propagate_backward(editor: Editor, context: Context) -> None:

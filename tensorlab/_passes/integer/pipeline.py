@@ -17,6 +17,7 @@ from tensorlab._passes.integer.operands import rounded_weight
 from tensorlab._passes.integer.precisions import assign_precisions
 from tensorlab._passes.integer.restoring import restore_weights
 from tensorlab._passes.integer.storing import select_kernels, store_constants, store_grids
+from tensorlab._passes.integer.visible import cut_ranges
 from tensorlab._passes.rewrites.batch_norms import batch_norm_after
 from tensorlab._targets import Target, is_quantizable
 
@@ -41,6 +42,7 @@ def _warn_of_batch_norms(editor: Editor, context: Context) -> None:
 BEFORE_CALIBRATION: list[Pass] = [assign_precisions]
 AFTER_CALIBRATION: list[Pass] = [
     _warn_of_batch_norms,
+    cut_ranges,
     defuse_masks,
     insert_conversions,
     grids.grids_from_ranges,
