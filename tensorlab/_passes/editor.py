@@ -65,7 +65,7 @@ class Editor:
         self.tensors = list(original.tensors)
         self.inputs, self.outputs = list(original.inputs), list(original.outputs)
         self.changes: list[Change] = []
-        self._rescaled: list[tuple[int, Action, Array]] = []
+        self.rescaled: list[tuple[int, Action, Array]] = []
         self._end = Node(Operator("", (), ()))  # closes the ring of nodes
         self._readers: dict[int, dict[Node, None]] = defaultdict(dict)
         self._writers: dict[int, dict[Node, None]] = defaultdict(dict)
@@ -263,7 +263,7 @@ class Editor:
 
     def note_rescaling(self, index: int, action: Action, operand: ArrayLike) -> None:
         """Record in the model that a tensor's values have other units now, for `compare`."""
-        self._rescaled.append((index, action, np.asarray(operand)))
+        self.rescaled.append((index, action, np.asarray(operand)))
 
     def finish(self, into: Graph | None = None) -> Graph:
         """The graph, or a later version of it, with this subgraph as edited so far."""
@@ -278,12 +278,12 @@ class Editor:
             for each in graph.signatures
         )
         result = replace(graph.with_subgraph(self.number, edited), signatures=signatures)
-        return with_rescalings(result, self._rescalings(graph)) if self._rescaled else result
+        return with_rescalings(result, self._rescalings(graph)) if self.rescaled else result
 
     def _rescalings(self, others: Graph) -> dict[Key, Rescaling]:
         found = {key: r for key, r in rescalings_of(others).items() if key[0] != self.number}
         found |= {key: r for key, r in rescalings_of(self.graph).items() if key[0] == self.number}
-        for index, action, operand in self._rescaled:
+        for index, action, operand in self.rescaled:
             key = (self.number, index)
             found[key] = found.get(key, Rescaling()).then(action, operand)
         return {key: r for key, r in found.items() if key[0] != self.number or self.is_used(key[1])}

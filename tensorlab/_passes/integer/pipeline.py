@@ -18,7 +18,7 @@ from tensorlab._passes.integer.precisions import assign_precisions
 from tensorlab._passes.integer.restoring import restore_weights
 from tensorlab._passes.integer.storing import select_kernels, store_constants, store_grids
 from tensorlab._passes.integer.visible import cut_ranges
-from tensorlab._passes.rewrites.batch_norms import batch_norm_after
+from tensorlab._passes.rewrites.batch_norms import find_batch_norms
 from tensorlab._targets import Target, is_quantizable
 
 _HARMFUL_SPREAD = 16
@@ -28,8 +28,7 @@ def _warn_of_batch_norms(editor: Editor, context: Context) -> None:
     """Warn of those whose gains leave some channels under half of an 8-bit tensor's bits."""
     if context.request.default.activations.bits != 8:
         return
-    norms = filter(None, (batch_norm_after(editor, layer) for layer in editor.layers()))
-    sizes = [np.abs(norm.gain[norm.gain != 0]) for norm in norms]
+    sizes = [np.abs(norm.gain[norm.gain != 0]) for norm in find_batch_norms(editor)]
     spreads = [size.max() / size.min() for size in sizes if size.size]
     if max(spreads, default=1) > _HARMFUL_SPREAD:
         warn(

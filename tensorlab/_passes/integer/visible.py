@@ -29,7 +29,11 @@ _TAILS: dict[str, Callable[[float], Interval]] = {
     "GELU": lambda n: (-math.sqrt(2 * math.log(n / 0.17 / math.sqrt(2 * math.pi))), math.inf),
     "SILU": lambda n: (-math.log(n / 0.278 * 1.3 * math.log(n / 0.278)), math.inf),
 }
-_KEEP_ORDER = ["BATCH_TO_SPACE_ND", "CONCATENATION", "DEPTH_TO_SPACE", "EXPAND_DIMS", "MAX_POOL_2D", "PACK", "PAD", "REDUCE_MAX", "REDUCE_MIN", "RESHAPE", "SLICE", "SPACE_TO_DEPTH", "SPLIT", "SPLIT_V", "SQUEEZE", "STRIDED_SLICE", "TRANSPOSE", "UNPACK"]
+_KEEP_ORDER = {
+    *("BATCH_TO_SPACE_ND", "CONCATENATION", "DEPTH_TO_SPACE", "EXPAND_DIMS", "MAX_POOL_2D", "PACK"),
+    *("PAD", "REDUCE_MAX", "REDUCE_MIN", "RESHAPE", "SLICE", "SPACE_TO_DEPTH", "SPLIT", "SPLIT_V"),
+    *("SQUEEZE", "STRIDED_SLICE", "TRANSPOSE", "UNPACK", "QUANTIZE", "DEQUANTIZE"),
+}
 """Clipping before one of these is the same as clipping after it."""
 _LARGEST_OPERAND = 1 << 16
 
@@ -64,6 +68,8 @@ def _visible(editor: Editor, bits_of: Callable[[Node], int | None]) -> dict[int,
     found: dict[int, Interval] = dict.fromkeys(editor.outputs, EVERYTHING)
     for node in reversed(editor.nodes()):
         after = _union(*(found.get(index, EVERYTHING) for index in node.op.outputs))
+        if any(editor.has(i) and editor.tensors[i].is_variable for i in node.op.inputs):
+            found |= dict.fromkeys(node.op.outputs, EVERYTHING)  # it is also the next step's state
         for index in node.op.inputs:
             if editor.has(index) and not editor.is_constant(index):
                 seen = _seen_by(editor, node, index, after, bits_of(node))
@@ -88,7 +94,7 @@ def _seen_by(editor: Editor, node: Node, index: int, after: Interval, bits: int 
         after = _within(after, CLAMPS[fused]) if fused in CLAMPS else EVERYTHING
     if kind in CLAMPS:
         return _within(after, CLAMPS[kind])
-    if kind in _KEEP_ORDER or kind in ("QUANTIZE", "DEQUANTIZE"):
+    if kind in _KEEP_ORDER:
         return after
     if kind == "HARD_SWISH":
         return -3, math.inf

@@ -1,5 +1,6 @@
-"""A weight with a gain for each channel, which is applied as the values are read."""
+"""Giving a constant a gain for each channel, which is applied as its values are read."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,17 +8,47 @@ import numpy as np
 from tensorlab._core.data import BoxValues, TensorData
 from tensorlab._core.dtypes import FLOAT32, Array
 from tensorlab._core.storage import Box
+from tensorlab._formats.rescalings import Action, Rescaling
+from tensorlab._passes.editor import Editor, Node
+from tensorlab._passes.rewrites.labels import with_rank
+
+Step = tuple[Action, Array]
 
 
-def scaled(weight: TensorData, gain: Array, axis: int) -> TensorData:
-    return replace(weight, values=_Scaled(weight, gain, axis))
+def along(vector: Array, axis: int, rank: int) -> Array:
+    return vector.reshape([-1 if each == axis % rank else 1 for each in range(rank)])
 
 
-class _Scaled(BoxValues):
-    def __init__(self, weight: TensorData, gain: Array, axis: int) -> None:
-        super().__init__(weight.shape, FLOAT32)
-        self._weight, self._axis = weight, axis
-        self._gain = gain.astype(np.float32).reshape(-1, *[1] * (len(weight.shape) - axis - 1))
+def rescale_constant(
+    editor: Editor,
+    node: Node,
+    position: int,
+    steps: Sequence[Step],
+    change: tuple[str, str],
+    name: str = "",
+) -> None:
+    """Apply steps that broadcast against an operand, and report and record those that matter."""
+    data = editor.data(node.op.inputs[position])
+    rank = max([len(data.shape), *(operand.ndim for _, operand in steps if operand.size > 1)])
+    if rank > len(data.shape):  # leading axes of size 1, which the operator would add anyway
+        steps = [
+            (a, operand.reshape(operand.shape[rank - len(data.shape) :])) for a, operand in steps
+        ]
+    rescaling = Rescaling()
+    for action, operand in steps:
+        if (operand != (action != "add")).any():
+            rescaling = rescaling.then(action, with_rank(operand, len(data.shape)))
+    if rescaling.steps:
+        data = replace(data, values=_Rescaled(data, rescaling))
+        index = editor.set_constant(node, position, data, *change, name)
+        for step in rescaling.steps:
+            editor.note_rescaling(index, *step)
+
+
+class _Rescaled(BoxValues):
+    def __init__(self, source: TensorData, rescaling: Rescaling) -> None:
+        super().__init__(source.shape, FLOAT32)
+        self._source, self._rescaling = source, rescaling
 
     def compute(self, box: Box) -> Array:
-        return np.asarray(self._weight.real(box) * self._gain[box[self._axis]])
+        return np.asarray(self._rescaling.apply(self._source.real(box), box))
