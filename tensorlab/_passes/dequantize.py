@@ -131,10 +131,8 @@ def _restore_clamp(editor: Editor, node: Node) -> None:
     if not (rule_of(op).affine or op.type == "ADD") or fused_activation(op) != "NONE":
         return
     for index in filter(editor.original.has, op.outputs):
-        grid, dtype = (
-            grid_of(editor.graph, (editor.number, index)),
-            editor.original.tensors[index].dtype,
-        )
+        grid = grid_of(editor.graph, (editor.number, index))
+        dtype = editor.original.tensors[index].dtype
         if grid is None or grid.granularity != "tensor" or grid.zero_point != dtype.limits[0]:
             continue
         readers = editor.readers(index)

@@ -35,9 +35,7 @@ def test_it_is_the_float_model_with_the_real_weights(format, how, tmp_path):
     back = tl.open(tmp_path / f"back.{format}")
     expected = m.replace({key: q[key].tl.real() for key in m if m[key].dtype == "float32"})
     assert back.operators["type"].tolist() == m.operators["type"].tolist()
-    assert [end.name for end in back.inputs + back.outputs] == [
-        e.name for e in q.inputs + q.outputs
-    ]
+    assert [e.name for e in back.inputs + back.outputs] == [e.name for e in q.inputs + q.outputs]
     assert back.lint().query("severity != 'note'").empty
     got, wanted = (model.run(IMAGES[0]).outputs[0].values for model in (back, expected))
     np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-5)
@@ -74,7 +72,7 @@ def test_an_int32_activation_keeps_its_scale(kernels):
     assert m.dequantize().run(x).outputs[0].values.tolist() == x[0].tolist()
 
 
-@pytest.mark.parametrize("path", corpus.files("public/tflite/*int8.tflite"))
+@pytest.mark.parametrize("path", corpus.files("public/tflite/*_int8.tflite"))
 def test_real_files_give_about_the_same_outputs(path):
     q = tl.open(path)
     shape, grid = q.inputs[0].shape, q.inputs[0].quantization
