@@ -42,8 +42,11 @@ class Engine(ABC):
         return sum(tensor.nbytes for _, tensor in self.graph.constants())
 
     @abstractmethod
-    def run(self, inputs: Sequence[Array] | None) -> list[Array]:
-        """The outputs, from a fresh state. With no inputs, only load the graph and check it."""
+    def run(self, inputs: Sequence[Array] | None, resume: bool = False) -> list[Array]:
+        """The outputs. With no inputs, only load the graph and check it.
+
+        Variables start afresh, or with `resume` as the last run left them.
+        """
 
     def unload(self) -> None:  # noqa: B027
         """Free the memory that the next run can load again."""
