@@ -14,6 +14,8 @@ import xarray as xr
 
 import tensorlab as tl
 from tensorlab._formats.dumps.write.writer import DumpReport
+from tensorlab._runtime.images import Images
+from tensorlab._runtime.streams import Stream
 from tensorlab._widgets.inspector import TensorViewer
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
@@ -40,7 +42,7 @@ page, so edit the docstrings and not the page. The examples assume `import numpy
 | `FillerLike` | A `TensorFiller`, a dict of changes to the default one, or `"explicit"` |"""
 
 # Users get these from other calls, so their constructors are private.
-RETURNED = (DumpReport, TensorViewer)
+RETURNED = (Images, Stream, DumpReport, TensorViewer)
 NOT_CONSTRUCTED = (tl.Model, tl.Plan, tl.Trace, xr.DataArray.tl, *RETURNED)
 OPERATORS = ("__getitem__", "__iter__", "__contains__")
 WIDTH = 100

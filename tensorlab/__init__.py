@@ -4,6 +4,7 @@ import typing as _typing
 
 from tensorlab._api.accessor import unpack  # also registers `.tl`
 from tensorlab._api.compare import compare
+from tensorlab._api.data import images, stream
 from tensorlab._api.filler import TensorFiller
 from tensorlab._api.info import TensorInfo
 from tensorlab._api.model import Model
@@ -54,11 +55,13 @@ __all__ = [
     "UnsupportedError",
     "compare",
     "from_recipe",
+    "images",
     "open",
     "read_dump",
     "read_plan",
     "sample",
     "sample_data",
+    "stream",
     "survey",
     "unpack",
     "write_table",

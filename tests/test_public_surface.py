@@ -10,10 +10,12 @@ import xarray as xr
 import tensorlab as tl
 
 TOP = """compare from_recipe open read_dump read_plan sample sample_data survey unpack
-    write_table Inspector Model Plan Quantization Scheme TensorFiller TensorInfo Trace"""
+    write_table images stream
+    Inspector Model Plan Quantization Scheme TensorFiller TensorInfo Trace"""
 ERRORS = """TensorlabError TensorlabWarning ArgumentError ArgumentTypeError FileError FormatError
     MissingExtraError MissingFileError RunError TensorKeyError UnsupportedError"""
-MODEL = """buffer calibrate changes dequantize dump extract fold_batch_norms format info inputs
+MODEL = """files labels
+    buffer calibrate changes dequantize dump extract fold_batch_norms format info inputs
     inspect lint
     metadata operator_codes operators optimize outputs plan quantize refill replace run save
     sensitivity signatures stats steps subgraphs tensors to_qconfig to_recipe version with_batch"""

@@ -36,6 +36,7 @@ from tensorlab._formats.files import PathLike
 from tensorlab._formats.flatbuffer.numbering import buffer_bytes, operator_codes
 from tensorlab._formats.flatbuffer.reader import read_blob
 from tensorlab._formats.metadata import decoded_metadata
+from tensorlab._formats.tflite_metadata import class_names, packed_files
 from tensorlab._ops.entry import entry_of
 from tensorlab._passes.overrides import Overrides
 from tensorlab._render.cards import model_card
@@ -131,6 +132,24 @@ class Model:
         {}
         """
         return decoded_metadata(self._graph)
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """The files that TFLite's metadata tools packed into the model, by name.
+
+        >>> tl.sample().files
+        {}
+        """
+        return packed_files(self._graph)
+
+    @property
+    def labels(self) -> list[str] | None:
+        """The class names from a packed label file, in the order of the scores; or None.
+
+        >>> tl.sample().labels is None
+        True
+        """
+        return class_names(self._graph)
 
     @property
     def operator_codes(self) -> list[str]:

@@ -151,14 +151,14 @@ def _find(name: str, listing: Path, line: int) -> Path:
 def _folder(path: Path) -> Iterator[Sample]:
     with file_errors(path):
         files = [file for file in path.iterdir() if file.is_file()]
-    for file in sorted(files, key=_natural_order):
+    for file in sorted(files, key=lambda file: natural_order(file.name)):
         if not file.name.startswith(".") and file.name.lower() not in _CLUTTER:
             yield _sample_file(file)
 
 
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
-    parts = re.split(r"(\d+)", path.name)
-    return [int(part) if at % 2 else part for at, part in enumerate(parts)], path.name
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    parts = re.split(r"(\d+)", name)
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
 
 
 def _sample_file(path: Path) -> Array | Raw:

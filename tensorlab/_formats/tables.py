@@ -12,14 +12,23 @@ from zipfile import BadZipFile
 
 import pandas as pd
 
-from tensorlab._core.errors import ArgumentError, FormatError, UnsupportedError, require, warn
+from tensorlab._core.errors import (
+    ArgumentError,
+    FormatError,
+    TensorlabError,
+    UnsupportedError,
+    require,
+    warn,
+)
+from tensorlab._formats.cells import Row, frame_of_rows, split_text
 from tensorlab._formats.files import PathLike, as_path, atomic_write, file_errors, read_text
 
-_FORMULA = re.compile(r"[=+\-@\t\r]")
+MAX_TABLE_BYTES = 64 << 20
+
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _GUARD = re.compile(f"^'(?={_FORMULA.pattern})")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _NEEDS = {".parquet": "pyarrow", ".xlsx": "openpyxl"}
-_NAMES_AS_TEXT: dict[str, Any] = {"dtype": {"name": str}, "keep_default_na": False, "na_values": ""}
 _SHEET_ROWS = 2**20 - 1
 
 
@@ -33,17 +42,49 @@ def export_table(frame: pd.DataFrame, path: PathLike) -> None:
 
 
 def read_table(path: PathLike) -> pd.DataFrame:
-    """Read back what `export_table` wrote, also after a spreadsheet has saved it."""
-    suffix = table_suffix(path)
+    """Read back what `export_table` wrote, also after a person or a spreadsheet has saved it."""
+    table_suffix(path)
+    frame = frame_of_rows(path, *_rows_and_separator(path))
+    if as_path(path).suffix.lower() == ".csv":
+        return _edit_text(frame, lambda text: _GUARD.sub("", text))
+    return frame
+
+
+def read_rows(path: PathLike) -> list[Row]:
+    """The rows that are not empty, as text. A file with no table's suffix is read as CSV."""
+    return _rows_and_separator(path)[0]
+
+
+def _rows_and_separator(path: PathLike) -> tuple[list[Row], str]:
+    place = as_path(path)
+    suffix, separator = place.suffix.lower(), ""
     if module := _NEEDS.get(suffix):
         require(module, "lab", f"reading {suffix}")
     with file_errors(path):
+        if place.stat().st_size > MAX_TABLE_BYTES:
+            raise FormatError(f"{path} is no table of ours: it has over {MAX_TABLE_BYTES:,} bytes")
         try:
-            frame = _READERS[suffix](as_path(path)).dropna(how="all")
-        except (ValueError, csv.Error, BadZipFile) as error:
+            if suffix in _READERS:
+                lines = enumerate(_READERS[suffix](place), 1)
+                rows = [Row(line, list(map(_as_text, cells))) for line, cells in lines]
+            else:
+                rows, separator = split_text(read_text(path))
+        except TensorlabError:
+            raise
+        except (ValueError, KeyError, RecursionError, csv.Error, BadZipFile) as error:
             raise FormatError(f"{path} is not a readable {suffix} table: {error}") from error
-    frame = frame.rename(columns=lambda title: str(title).strip().lower())
-    return frame.fillna({"name": ""})  # an empty cell is a tensor's empty name
+    if not (rows := [row for row in rows if any(row.cells)]):
+        raise FormatError(f"{path} is empty")
+    return rows, separator
+
+
+def _as_text(cell: Any) -> str:
+    """1.234 gets an exponent, so that its point is not taken for a thousands separator."""
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return ""
+    if isinstance(cell, float) and re.fullmatch(r"-?\d+\.\d{3}", text := repr(float(cell))):
+        return f"{text}e0"
+    return str(cell)
 
 
 def table_suffix(path: PathLike) -> str:
@@ -112,24 +153,20 @@ def _json_cell(cell: Any) -> Any:
     return cell
 
 
-def _read_csv(path: Path) -> pd.DataFrame:
-    text = read_text(path)
-    separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-    frame: pd.DataFrame = pd.read_csv(
-        io.StringIO(text),
-        sep=separator,
-        decimal="," if separator == ";" and re.search(r";-?\d+,\d", text) else ".",
-        skipinitialspace=True,
-        **_NAMES_AS_TEXT,
-    )
-    return _edit_text(frame, lambda text: _GUARD.sub("", text))
+def _lines(frame: pd.DataFrame) -> list[list[Any]]:
+    return [list(frame), *frame.astype(object).to_numpy().tolist()]
 
 
-_READERS: dict[str, Callable[[Path], pd.DataFrame]] = {
-    ".csv": _read_csv,
-    ".json": lambda path: pd.DataFrame(json.loads(read_text(path))),
-    ".parquet": pd.read_parquet,
-    ".xlsx": lambda path: pd.read_excel(path, engine="openpyxl", **_NAMES_AS_TEXT),
+def _read_xlsx(path: Path) -> list[list[Any]]:
+    return _lines(
+        pd.read_excel(path, engine="openpyxl", header=None, dtype=object, na_filter=False)
+    )[1:]
+
+
+_READERS: dict[str, Callable[[Path], list[list[Any]]]] = {
+    ".json": lambda path: _lines(pd.DataFrame(json.loads(read_text(path)), dtype=object)),
+    ".parquet": lambda path: _lines(pd.read_parquet(path)),
+    ".xlsx": _read_xlsx,
 }
 
 WRITERS: dict[str, Callable[[pd.DataFrame, IO[bytes]], None]] = {

@@ -2,6 +2,7 @@
 
 import math
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,7 +11,9 @@ import pandas as pd
 
 from tensorlab._core.data import TensorData
 from tensorlab._core.dims import layout_name
+from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import Change, Graph, Key
+from tensorlab._formats.tflite_metadata import class_names, model_metadata, packed_sizes
 from tensorlab._ops.inference import dims_of
 from tensorlab._render.formatting import format_bytes, format_shape, plural
 from tensorlab._render.markup import Markup, table, tag
@@ -69,11 +72,36 @@ def model_card(graph: Graph, changes: Sequence[Change] = ()) -> Card:
     if total:
         types = ", ".join(f"{dtype} {format_bytes(nbytes)}" for dtype, nbytes in held.by_type)
         facts.append(f"{format_bytes(total)} of constants ({types})")
+    facts += _packed_facts(graph)
     if changes:
         actions = Counter(change.action for change in changes).most_common()
         facts.append(f"Changes: {', '.join(f'{count:,} {action}' for action, count in actions)}")
     largest = Section(("Largest layers", "operator", "type", "size", "share"), layers, 3)
     return Card(graph.name, facts, [interface_section(graph), largest])
+
+
+def _packed_facts(graph: Graph) -> list[str]:
+    """What TFLite's metadata and packed files hold. Damage to them must not hide the model."""
+    facts = []
+    try:
+        about, normalizations, _ = model_metadata(graph)
+        if about:
+            texts = (textwrap.shorten(text[:1000], 160, placeholder="…") for text in about.values())
+            facts.append(f"Metadata: {'; '.join(texts)}")
+        for position, each in list(normalizations.items())[:_MOST_ROWS]:
+            facts.append(f"Input {position} is (pixel - mean) / std, with {each}")
+    except FormatError as error:
+        facts.append(str(error))
+    try:
+        if sizes := list(packed_sizes(graph).items()):
+            files = [f"{_shortened(name)} ({format_bytes(n)})" for name, n in sizes[:_MOST_ROWS]]
+            facts.append(f"Packed files: {', '.join(files)} {_rest(sizes)}".rstrip())
+        if names := class_names(graph):
+            first = ", ".join(map(_shortened, names[:4])) + ", …" * (len(names) > 4)
+            facts.append(f"{plural(len(names), 'label')}: {first}")
+    except FormatError as error:
+        facts.append(str(error))
+    return facts
 
 
 def headline(graph: Graph) -> str:

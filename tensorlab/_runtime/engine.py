@@ -48,6 +48,10 @@ class Engine(ABC):
         Variables start afresh, or with `resume` as the last run left them.
         """
 
+    def run_each(self, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
+        """`run` for each sample, from a fresh state."""
+        return [self.run(inputs) for inputs in samples]
+
     def unload(self) -> None:  # noqa: B027
         """Free the memory that the next run can load again."""
 

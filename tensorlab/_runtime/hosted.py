@@ -33,11 +33,22 @@ class HostedEngine(Engine):
         options["single_use"] = bool(types & _UNRESETTABLE)
         self._spec = process.InterpreterSpec(self.runtime, str(self.path), options)
 
-    def run(self, inputs: Sequence[Array] | None) -> list[Array]:
+    def run(self, inputs: Sequence[Array] | None, resume: bool = False) -> list[Array]:
+        return self._request([inputs], resume)[0]
+
+    def run_each(self, samples: Sequence[Sequence[Array]]) -> list[list[Array]]:
+        """In one request, as a trip to the worker takes longer than a small model's run."""
+        return self._request(samples, resume=False)
+
+    def _request(
+        self, samples: Sequence[Sequence[Array] | None], resume: bool
+    ) -> list[list[Array]]:
         if not self.path.exists():  # lost to a cleaner of old files
             self._write()
         try:
-            return process.run(self._spec, None if inputs is None else list(inputs))
+            return process.run(
+                self._spec, [None if x is None else list(x) for x in samples], resume
+            )
         except process.InterpreterError as said:
             raise self._refusal(said) from None
         except process.CrashError as crash:

@@ -1,7 +1,7 @@
 """From what a user passes to one checked array per input."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -12,11 +12,14 @@ from tensorlab._arrays.convert import to_data
 from tensorlab._core.dims import is_unnamed, layout_name
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError, TensorlabError, suggest
-from tensorlab._core.graph import Key
+from tensorlab._core.graph import Graph, Key
 from tensorlab._formats.datasets import Raw
 from tensorlab._formats.grids import grid_of, is_encoded
 from tensorlab._ops.entry import Entry
 from tensorlab._ops.inference import dims_of
+from tensorlab._runtime.images import Images, Preprocessing
+from tensorlab._runtime.preprocessing import PhotoReader
+from tensorlab._runtime.streams import Stream
 
 
 class Input:
@@ -34,6 +37,9 @@ class Input:
             None if any(is_dynamic[axis : axis + 1]) else size for axis, size in enumerate(shape)
         )
         """The shape, with None for each dynamic axis."""
+        self.twins: list[tuple[Graph, Key]] = []
+        """This input in other versions of the model."""
+        self._readers: dict[Preprocessing, PhotoReader] = {}
 
     def __str__(self) -> str:
         return f"input {self.names[0]!r} of {self.graph.name}"
@@ -48,7 +54,21 @@ class Input:
             value = self._from_bytes(value)
         elif isinstance(value, xr.DataArray):
             value = self._from_labelled(value)
+        elif isinstance(value, Images):
+            value = self._from_photo(value)
+        elif isinstance(value, Stream):
+            raise ArgumentTypeError(f"{self} takes one frame: a stream goes where `data` does")
         return self._shaped(self._typed(value))
+
+    def photo_reader(self, asked: Preprocessing) -> PhotoReader:
+        if asked not in self._readers:
+            self._readers[asked] = PhotoReader(self.graph, self.key, asked, self.twins)
+        return self._readers[asked]
+
+    def _from_photo(self, photo: Images) -> Array:
+        if len(photo) != 1:
+            raise ArgumentError(f"{self} takes one photo, not {len(photo)}: pass photos[0]")
+        return self.photo_reader(photo._preprocessing)(next(photo._paths))
 
     def _from_labelled(self, array: xr.DataArray) -> Array:
         data = to_data(array.transpose(*self._order(array.dims)), borrow=True)
@@ -66,25 +86,43 @@ class Input:
         others = (dim for dim in given if dim not in shared)
         return [dim if dim in shared else next(others) for dim in places]
 
-    @property
+    @cached_property
     def _grid(self) -> object:
         return grid_of(self.graph, self.key)
 
     def _from_bytes(self, raw: Raw) -> Array:
-        """Raw bytes are the stored type, or float32 where only that explains their number."""
-        fixed = math.prod(size for size in self.sizes if size is not None)
-        is_open = self.sizes.count(None) == 1
-        types = [self.tensor.dtype.numpy] + [np.dtype(np.float32)] * (self._grid is not None)
-        for dtype in types if self.tensor.dtype.kind != "string" else []:
-            if len(raw.data) == self.tensor.count * dtype.itemsize:
-                return np.frombuffer(raw.data, dtype).reshape(self.tensor.shape)
-            if is_open and raw.data and fixed and len(raw.data) % (fixed * dtype.itemsize) == 0:
-                shape = [-1 if size is None else size for size in self.sizes]
-                return np.frombuffer(raw.data, dtype).reshape(shape)
+        """Codes or float32, by their number; where that fits both, by what the values look like."""
+        stored = self._viewed(raw, self.tensor.dtype.numpy)
+        real = self._viewed(raw, np.dtype(np.float32)) if self._grid else None
+        if real is not None and (stored is None or _are_plausible_floats(real)):
+            return real
+        if stored is not None:
+            return stored
         raise ArgumentError(
             f"{self} takes {self.tensor.nbytes} bytes ({self.tensor.dtype}, {self._shape_text}), "
             f"but {raw.source} has {len(raw.data)}"
         )
+
+    def _viewed(self, raw: Raw, dtype: np.dtype[Any]) -> Array | None:
+        if self.tensor.dtype.kind == "string":
+            return None
+        if len(raw.data) == self.tensor.count * dtype.itemsize:
+            return np.frombuffer(raw.data, dtype).reshape(self.tensor.shape)
+        step = math.prod(size for size in self.sizes if size is not None) * dtype.itemsize
+        if self.sizes.count(None) == 1 and raw.data and step and len(raw.data) % step == 0:
+            return np.frombuffer(raw.data, dtype).reshape(
+                [-1 if n is None else n for n in self.sizes]
+            )
+        return None
+
+    @property
+    def real_nbytes(self) -> int:
+        """The size of a raw sample that holds float32 in place of any codes."""
+        return 4 * self.tensor.count if self._grid else self.tensor.nbytes
+
+    def blank(self) -> Array:
+        """Real zeros."""
+        return np.zeros(self.tensor.shape, np.float32 if self._grid else self.tensor.dtype.numpy)
 
     def _typed(self, value: object) -> Array:
         try:
@@ -108,6 +146,8 @@ class Input:
         raise ArgumentTypeError(f"{self} takes {takes}, not {got}: prepare and cast them first")
 
     def _cast(self, array: Array, dtype: Any) -> Array:
+        if array.dtype == dtype:
+            return array
         with np.errstate(over="ignore"):
             cast: Array = array.astype(dtype, copy=False)
         lost = cast != array if cast.dtype.kind in "iu" else np.isinf(cast) & ~np.isinf(array)
@@ -144,6 +184,13 @@ class Input:
         return ""
 
 
+def _are_plausible_floats(values: Array) -> bool:
+    """Codes that are read as floats have exponents from all over the range."""
+    with np.errstate(invalid="ignore"):
+        size = np.abs(values)
+        return bool(np.mean((size == 0) | ((size > 1e-15) & (size < 1e9))) > 0.9)
+
+
 def _matches(shape: Sequence[int], sizes: Sequence[int | None]) -> bool:
     return len(shape) == len(sizes) and all(
         wanted in (None, size) for size, wanted in zip(shape, sizes, strict=True)
@@ -151,11 +198,11 @@ def _matches(shape: Sequence[int], sizes: Sequence[int | None]) -> bool:
 
 
 class Inputs:
-    """All the inputs of an entry, in the subgraph's order."""
+    """The inputs of an entry, in the subgraph's order, but for those at the positions `state`."""
 
-    def __init__(self, entry: Entry) -> None:
-        self._entry = entry
-        self.each = [Input(entry, key) for key in entry.inputs]
+    def __init__(self, entry: Entry, state: Collection[int] = ()) -> None:
+        self._entry, self._has_state = entry, bool(state)
+        self.each = [Input(entry, key) for at, key in enumerate(entry.inputs) if at not in state]
 
     def fit(self, given: object) -> list[Array]:
         """One array per input, from an array or a list or dict of them."""
@@ -175,11 +222,14 @@ class Inputs:
     def _summary(self) -> str:
         names = ", ".join(repr(input.names[0]) for input in self.each)
         plural = "" if len(self.each) == 1 else "s"
-        return f"{self._entry.graph.name} takes {len(self.each)} input{plural} ({names})"
+        besides = " besides its state" * self._has_state
+        return f"{self._entry.graph.name} takes {len(self.each)} input{plural} ({names}){besides}"
 
     def _is_one_array(self, items: Sequence[object]) -> bool:
         """Whether a list holds the only input's elements, and not arrays."""
-        if len(self.each) != 1 or any(isinstance(i, Raw) or getattr(i, "ndim", 0) for i in items):
+        if len(self.each) != 1 or any(
+            isinstance(i, Raw | Images) or getattr(i, "ndim", 0) for i in items
+        ):
             return False
         return len(items) != 1 or (
             not isinstance(items[0], list | tuple) and bool(self.each[0].sizes)
@@ -189,6 +239,8 @@ class Inputs:
         found: dict[Key, object] = {}
         for name, value in given.items():
             key = self._key_of(name)
+            if all(input.key != key for input in self.each):
+                raise ArgumentError(f"{self._summary}: leave {name!r} out of the frames")
             if key in found:
                 raise ArgumentError(f"{self._summary}, and {name!r} gives one of them twice")
             found[key] = value
@@ -212,6 +264,8 @@ class Inputs:
     def _cut(self, raw: Raw) -> list[object]:
         """The parts of a file that holds all inputs back to back."""
         ends = np.cumsum([input.tensor.nbytes for input in self.each]).tolist()
+        if len(raw.data) == sum(real := [input.real_nbytes for input in self.each]):
+            ends = np.cumsum(real).tolist()
         if len(raw.data) != ends[-1]:
             raise ArgumentError(
                 f"{self._summary}, {ends[-1]} bytes in all, but {raw.source} has {len(raw.data)}"

@@ -32,15 +32,17 @@ class MicroEngine(HostedEngine):
                 "file itself would fail on a device: see lint(target='tflm')"
             )
 
-    def run(self, inputs: Sequence[Array] | None) -> list[Array]:
+    def _request(
+        self, samples: Sequence[Sequence[Array] | None], resume: bool
+    ) -> list[list[Array]]:
         main = self.graph.subgraphs[0]
-        for index, array in zip(main.inputs, inputs or (), strict=False):
+        for index, array in (p for x in samples for p in zip(main.inputs, x or (), strict=False)):
             if array.shape != (tensor := main.tensors[index]).shape:
                 raise ArgumentError(
                     f"TFLite Micro cannot resize {tensor.name!r} from {tensor.shape}: run "
                     f"with_shapes({{{tensor.name!r}: {array.shape}}}) instead"
                 )
-        return super().run(inputs)
+        return super()._request(samples, resume)
 
     def _refusal(self, said: process.InterpreterError) -> RefusalError:
         graph, operators = self.entry.graph, self.graph.subgraphs[0].operators

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import ArgumentError
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import mention
-from tensorlab._core.quantization import dequantize, parameters_at
+from tensorlab._core.quantization import Quantization, dequantize, parameters_at
 from tensorlab._core.rearrange import permute
 from tensorlab._core.schemes import Scheme
 from tensorlab._core.storage import ArrayValues, Box
@@ -22,6 +23,9 @@ from tensorlab._numerics.tensor import quantize
 from tensorlab._ops.entry import Entry
 from tensorlab._ops.inference import dims_of
 from tensorlab._runtime.simulation import activation_grid, mx_axis
+
+_UNDER_HALF = np.nextafter(np.float32(0.5), np.float32(0))
+"""Adding a whole half would round the largest float below 0.5 up to 1."""
 
 
 class Port:
@@ -71,12 +75,23 @@ class Port:
 
     def _codes(self, real: Array) -> Array:
         """The nearest codes; halves go away from zero, in both toolchains."""
+        scale, zero_point, _ = parameters_at(self._usable_grid, _whole(real))
+        dtype = self._tensor.dtype
+        with np.errstate(all="ignore"):
+            steps = np.asarray(real / scale)
+            if dtype.bits > 16 or steps.dtype != np.float32:
+                steps = round_away(steps)
+            else:  # the same in place, and several times faster
+                steps += np.copysign(_UNDER_HALF, steps)
+                np.trunc(steps, out=steps)
+            steps += zero_point.astype(steps.dtype)
+            return np.asarray(np.clip(steps, *dtype.limits, out=steps), dtype.numpy)
+
+    @cached_property
+    def _usable_grid(self) -> Quantization:
         grid = activation_grid(self._graph, self.key)
         assert grid is not None
-        scale, zero_point, _ = parameters_at(grid, _whole(real))
-        with np.errstate(all="ignore"):
-            codes = round_away(real / scale) + zero_point
-            return np.asarray(np.clip(codes, *self._tensor.dtype.limits), self._tensor.dtype.numpy)
+        return grid
 
 
 def _whole(array: Array) -> Box:

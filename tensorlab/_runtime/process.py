@@ -16,7 +16,6 @@ import sys
 import threading
 import uuid
 from collections import deque
-from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -29,6 +28,9 @@ from tensorlab._formats.workers import scratch_errors, scratch_folder
 _SCRIPT = Path(__file__).with_name("worker.py")
 _PATIENCE = 0.1
 """Seconds to wait at a time: some kinds of interrupt are only noticed between waits."""
+
+Runs = list[list[Array] | None]
+"""The inputs of each run. With None, the model is only loaded and checked."""
 
 
 class Runtime(NamedTuple):
@@ -101,10 +103,11 @@ class Worker:
         """A kernel can live for weeks, and lose its worker or its files to the system meanwhile."""
         return self.process.poll() is None and self._exchange.exists()
 
-    def run(self, spec: InterpreterSpec, feeds: list[Array] | None) -> list[Array]:
+    def run(self, spec: InterpreterSpec, runs: Runs, resume: bool) -> list[list[Array]]:
         self.loaded.add(spec.path)
+        _latest[spec.path] = self
         try:
-            self._send("run", spec.path, spec.options, feeds)
+            self._send("run", spec.path, spec.options, runs, resume)
             reply = self._receive()
         except BaseException:  # runtimes ignore signals, and a late reply would mislead us
             self.kill()
@@ -118,7 +121,10 @@ class Worker:
             message, log_position = results
             raise InterpreterError(message, self._printed(log_position))
         with scratch_errors(self._exchange), self._exchange.open("rb") as exchange:
-            return [_fetch(exchange, *got) if isinstance(got, tuple) else got for got in results]
+            return [
+                [_fetch(exchange, *got) if isinstance(got, tuple) else got for got in outputs]
+                for outputs in results
+            ]
 
     def tidy(self) -> None:
         """Unload the unwanted models, unless a call is under way: its end will do that."""
@@ -177,16 +183,23 @@ class Worker:
 
 _workers: list[Worker] = []
 _inherited: list[Worker] = []
+_latest: dict[str, Worker] = {}
+"""The worker that ran each model last, and so has the values of its variables."""
 
 
-def run(spec: InterpreterSpec, feeds: list[Array] | None) -> list[Array]:
-    """The outputs of a model. With no feeds, only load it and check that it can run."""
-    with _idle_worker(spec) as worker:
-        return worker.run(spec, feeds)
+def run(spec: InterpreterSpec, runs: Runs, resume: bool = False) -> list[list[Array]]:
+    """The outputs of each run. With `resume`, variables keep their values from the run before."""
+    worker = _worker_with_state(spec.path) if resume else _idle_worker(spec)
+    try:
+        return worker.run(spec, runs, resume)
+    finally:
+        worker.lock.release()
+        worker.tidy()
 
 
 def forget(path: str) -> None:
     """Free what the workers hold for a model. Safe in a finalizer: it waits for nothing."""
+    _latest.pop(path, None)
     for worker in list(_workers):
         if path in worker.loaded:
             worker.loaded.discard(path)
@@ -194,9 +207,16 @@ def forget(path: str) -> None:
             worker.tidy()
 
 
-@contextlib.contextmanager
-def _idle_worker(spec: InterpreterSpec) -> Iterator[Worker]:
-    """A worker for this thread alone: one that has the model loaded, if that is free."""
+def _worker_with_state(path: str) -> Worker:
+    """The worker that ran the model last, locked for this thread."""
+    if (worker := _latest.get(path)) is None or worker not in _workers:
+        raise CrashError("the process that held its state has ended")
+    worker.lock.acquire()
+    return worker
+
+
+def _idle_worker(spec: InterpreterSpec) -> Worker:
+    """A worker that is locked for this thread: one that has the model loaded, if that is free."""
     for worker in sorted(_workers, key=lambda worker: spec.path not in worker.loaded):
         if worker.runtime == spec.runtime and worker.lock.acquire(blocking=False):
             if worker.is_sound:
@@ -206,11 +226,7 @@ def _idle_worker(spec: InterpreterSpec) -> Iterator[Worker]:
         worker = Worker(spec.runtime)
         worker.lock.acquire()
         _workers.append(worker)
-    try:
-        yield worker
-    finally:
-        worker.lock.release()
-        worker.tidy()
+    return worker
 
 
 def _fetch(exchange: IO[bytes], dtype: str, shape: tuple[int, ...]) -> Array:

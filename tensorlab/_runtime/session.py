@@ -12,11 +12,14 @@ from tensorlab._core.graph import Graph, Key
 from tensorlab._formats.grids import is_encoded
 from tensorlab._ops.entry import Keep, entry_of
 from tensorlab._runtime.engine import Engine, RefusalError
+from tensorlab._runtime.frames import frame_of
+from tensorlab._runtime.input_ranges import RangeWatch
 from tensorlab._runtime.inputs import Inputs
 from tensorlab._runtime.litert import LiteRTEngine, ReferenceEngine, SimulatedEngine
 from tensorlab._runtime.lowering import giving, isolate
 from tensorlab._runtime.micro import MicroEngine
 from tensorlab._runtime.ports import Port, known_value
+from tensorlab._runtime.streams import CarriedState, has_variables
 
 ENGINES: dict[str, type[Engine]] = {
     engine.kernels: engine
@@ -27,7 +30,8 @@ ENGINES: dict[str, type[Engine]] = {
 class Session(AbstractContextManager["Session"]):
     """Chooses an engine, and converts between its arrays and the model's tensors.
 
-    Runs are independent: state is reset before each. Threads may share a session, and take turns.
+    State is reset before each run, unless the sample is a later frame of the stream that the last
+    one belonged to. Threads may share a session, and take turns.
     """
 
     def __init__(
@@ -47,6 +51,7 @@ class Session(AbstractContextManager["Session"]):
         self._fed = [Port(graph, key) for key in entry.inputs]
         self._fetched = [Port(graph, key) for key in self.keys if key not in self._known]
         self._isolated = giving(self._isolated, [port.key[1] for port in self._fetched])
+        self._state, self._has_variables = CarriedState(entry), has_variables(self._isolated)
         self._lock = threading.Lock()
         self._may_fall_back, self._is_closed = kernels is None, False
         kernels, self.reason = choose_kernels(self._isolated, kernels)
@@ -65,12 +70,37 @@ class Session(AbstractContextManager["Session"]):
 
     def run(self, inputs: object) -> dict[Key, TensorData]:
         """The outputs and the kept tensors, which no later run touches."""
-        return self(self.inputs.fit(inputs))
+        sample, watch = self.inputs.fit(inputs), RangeWatch(self.entry, [self.entry])
+        watch.add(sample)
+        watch.report()
+        return self(sample)
 
     def __call__(self, sample: Sequence[Array]) -> dict[Key, TensorData]:
         """Like `run`, for arrays of the right types; they may have any shapes."""
+        frame = frame_of(sample)
         with self._lock:
-            results, engine = self._execute(sample), self.engine
+            if resume := self._state.resumes(frame):
+                sample = [self._state.fed(at, array) for at, array in enumerate(sample)]
+            results = self._received(self._execute(sample, resume and self._has_variables))
+            self._state.remember(frame, results)
+        return results
+
+    def run_each(self, samples: Sequence[Sequence[Array]]) -> list[dict[Key, TensorData]]:
+        """A call for each sample, in less time. All the results are in memory at once."""
+        if any(map(frame_of, samples)) or self._is_closed:
+            return list(map(self, samples))
+        if self._may_fall_back and samples:  # the first run settles the kernels
+            return [self(samples[0]), *self.run_each(samples[1:])]
+        with self._lock:
+            self._state.remember(None, {})
+            try:
+                results = self.engine.run_each([self._sent(self.engine, each) for each in samples])
+            except RefusalError as refusal:
+                raise refusal.error from None
+            return list(map(self._received, results))
+
+    def _received(self, results: Sequence[Array]) -> dict[Key, TensorData]:
+        engine = self.engine
         notes = {"kernels": engine.kernels}
         found = {key: replace(data, notes=notes) for key, data in self._known.items()}
         for port, result in zip(self._fetched, results, strict=True):
@@ -85,21 +115,24 @@ class Session(AbstractContextManager["Session"]):
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _execute(self, arrays: Sequence[Array] | None) -> list[Array]:
+    def _execute(self, arrays: Sequence[Array] | None, resume: bool = False) -> list[Array]:
         if self._is_closed:
             raise RunError(f"the session of {self.graph.name} is closed")
         try:
-            results = self._run_on(self.engine, arrays)
+            results = self._run_on(self.engine, arrays, resume)
         except RefusalError as refusal:
             results = self._fall_back(arrays, refusal)
         self._may_fall_back &= arrays is None  # all runs of a session use the same kernels
         return results
 
-    def _run_on(self, engine: Engine, arrays: Sequence[Array] | None) -> list[Array]:
-        if arrays is None:
-            return engine.run(None)
+    def _run_on(
+        self, engine: Engine, arrays: Sequence[Array] | None, resume: bool = False
+    ) -> list[Array]:
+        return engine.run(None if arrays is None else self._sent(engine, arrays), resume)
+
+    def _sent(self, engine: Engine, arrays: Sequence[Array]) -> list[Array]:
         pairs = zip(self._fed, arrays, strict=True)
-        return engine.run([port.send(array, engine.is_simulated) for port, array in pairs])
+        return [port.send(array, engine.is_simulated) for port, array in pairs]
 
     def _fall_back(self, arrays: Sequence[Array] | None, refusal: RefusalError) -> list[Array]:
         """Simulate a quantized model that was refused; if that fails too, raise the refusal."""

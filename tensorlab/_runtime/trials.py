@@ -24,6 +24,7 @@ from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.entry import entry_of
 from tensorlab._passes.editor import Editor
 from tensorlab._passes.wiring import WeightWiring
+from tensorlab._runtime.frames import Sample, frame_of, like
 from tensorlab._runtime.loop import R, feed
 from tensorlab._runtime.lowering import isolate
 from tensorlab._runtime.session import Session, choose_kernels
@@ -38,6 +39,7 @@ MAX_KEPT_BYTES = 256 << 20
 class _Baseline(NamedTuple):
     """One sample's run with nothing changed."""
 
+    sample: Sample
     values: dict[int, Array]
     outputs: list[TensorData]
 
@@ -57,7 +59,8 @@ class Trials(ExitStack):
         self._kernels = "simulated" if is_simulated else None
         self._samples = list(samples)
         try:
-            self._start(_stages(subgraph) if len(isolated.subgraphs) == 1 else [subgraph])
+            can_be_cut = len(isolated.subgraphs) == 1 and not any(map(frame_of, self._samples))
+            self._start(_stages(subgraph) if can_be_cut else [subgraph])
         except RunError:  # uncut, it may yet run; if not, the error has the right operator index
             self._start([subgraph])
 
@@ -71,9 +74,9 @@ class Trials(ExitStack):
         for sample in self._samples:
             fed = {key[1]: array for key, array in zip(self._entry.inputs, sample, strict=True)}
             values = dict(fed)
-            outputs = self._run(self._sessions, 0, values, [])
+            outputs = self._run(self._sessions, 0, _Baseline(sample, values, []))
             room -= sum(array.nbytes for array in values.values())
-            self._baselines.append(_Baseline(values if room >= 0 else fed, outputs))
+            self._baselines.append(_Baseline(sample, values if room >= 0 else fed, outputs))
 
     def run(
         self,
@@ -104,7 +107,7 @@ class Trials(ExitStack):
 
             def run(before: _Baseline) -> list[list[TensorData]]:
                 start, values = first if needed <= before.values.keys() else 0, dict(before.values)
-                return [before.outputs, self._run(sessions, start, values, before.outputs)]
+                return [before.outputs, self._run(sessions, start, before._replace(values=values))]
 
             return feed(run, self._baselines, reducer)
 
@@ -125,14 +128,14 @@ class Trials(ExitStack):
         self,
         sessions: list[Session],
         first: int,
-        values: dict[int, Array],
-        baseline: list[TensorData],
+        start: _Baseline,
     ) -> list[TensorData]:
-        """Run the stages from `first` on, adding what they give to `values`."""
+        """Run the stages from `first` on, adding what they give to the values of `start`."""
+        sample, values, baseline = start
         whole = self._graph.subgraphs[self._entry.subgraph]
         found = dict(zip(whole.outputs, baseline, strict=False))
         for stage, session in zip(self._stages[first:], sessions[first:], strict=True):
-            results = session([values[index] for index in stage.inputs])
+            results = session(like(sample, [values[index] for index in stage.inputs]))
             for index, key in zip(stage.outputs, session.outputs, strict=True):
                 data = results[key]
                 if whole.tensors[index].dtype.kind == "float" and data.quantization:

@@ -47,8 +47,10 @@ class LiteRTModel:
         self._interpreter: Any = None
         self._is_fresh = True
 
-    def run(self, feeds: list[Array] | None) -> list[Array]:
+    def run(self, feeds: list[Array] | None, resume: bool) -> list[Array]:
         """Views of the outputs, valid until the next run. With no feeds, only get ready."""
+        if resume:
+            return self._invoke(feeds, resume)
         if self._interpreter and (self._is_fresh or not self._single_use):
             with contextlib.suppress(RuntimeError, ValueError):
                 return self._invoke(feeds)
@@ -80,7 +82,7 @@ class LiteRTModel:
         self._is_allocated, self._is_fresh = False, True
         return self._invoke(feeds)
 
-    def _invoke(self, feeds: list[Array] | None) -> list[Array]:
+    def _invoke(self, feeds: list[Array] | None, resume: bool = False) -> list[Array]:
         interpreter = self._interpreter
         given = dict(zip(self._inputs, feeds or [], strict=False))
         for index, feed in given.items():
@@ -93,7 +95,8 @@ class LiteRTModel:
         if feeds is None:
             return []
         self._is_fresh = False
-        interpreter.reset_all_variables()
+        if not resume:
+            interpreter.reset_all_variables()
         for index, feed in given.items():
             interpreter.set_tensor(index, feed)
         interpreter.invoke()
@@ -123,12 +126,16 @@ class MicroModel:
         self._arena_bytes = arena_bytes
         self._single_use = single_use
         self._interpreter: Any = None
+        self._is_fresh = True
 
-    def run(self, feeds: list[Array] | None) -> list[Array]:
+    def run(self, feeds: list[Array] | None, resume: bool) -> list[Array]:
+        if self._single_use and not (resume or self._is_fresh):
+            self._interpreter = None
         interpreter, self._interpreter = self._interpreter or self._start(), None
+        if not resume:
+            interpreter.reset()
         results = [] if feeds is None else self._invoke(interpreter, feeds)
-        if feeds is None or not self._single_use:
-            self._interpreter = interpreter
+        self._interpreter, self._is_fresh = interpreter, feeds is None
         return results
 
     def _start(self) -> Any:
@@ -139,7 +146,6 @@ class MicroModel:
         return runtime.Interpreter.from_bytes(content, arena_size=self._arena_bytes)
 
     def _invoke(self, interpreter: Any, feeds: list[Array]) -> list[Array]:
-        interpreter.reset()
         for position, feed in enumerate(feeds):
             interpreter.set_input(feed, position)
         if status := interpreter.invoke():
@@ -158,11 +164,14 @@ class Host:
         self._exchange = exchange.open("r+b", buffering=0)
         self._models: dict[str, LiteRTModel | MicroModel] = {}
 
-    def run(self, path: str, options: dict[str, Any], feeds: list[Array] | None) -> list[Any]:
+    def run(
+        self, path: str, options: dict[str, Any], runs: list[list[Array] | None], resume: bool
+    ) -> list[list[Any]]:
         if path not in self._models:
             self._models[path] = self._load(path, **options)
         self._exchange.seek(0)
-        return [self._hand_over(result) for result in self._models[path].run(feeds)]
+        model = self._models[path]
+        return [[self._hand_over(result) for result in model.run(feeds, resume)] for feeds in runs]
 
     def forget(self, path: str) -> None:
         self._models.pop(path, None)

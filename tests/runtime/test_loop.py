@@ -25,7 +25,7 @@ class NumPyEngine(Engine):
     kernels = "numpy"
     functions = {"FULLY_CONNECTED": lambda x, w: x @ w.T, "TANH": np.tanh}  # noqa: RUF012
 
-    def run(self, inputs):
+    def run(self, inputs, resume=False):
         subgraph = self.graph.subgraphs[0]
         if missing := {op.type for op in subgraph.operators} - self.functions.keys():
             raise RefusalError(tl.RunError(f"NumPy lacks {missing}"), "NumPy refused it")
