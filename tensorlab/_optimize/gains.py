@@ -50,7 +50,8 @@ def _warn_of_growth(graph: Graph, result: Graph) -> None:
     if now_stored < stored / 3:  # no scales make up for that, and laying out a file takes time
         return
     try:
-        before, after = (file_size(each, graph.format) for each in (graph, result))
+        before = graph.source.nbytes if graph.source else file_size(graph, graph.format)
+        after = file_size(result, graph.format)
     except UnsupportedError:  # a scheme that can be tried, and not saved
         return
     if after <= before + (0 if now_stored > stored else _PADDING):
@@ -60,7 +61,7 @@ def _warn_of_growth(graph: Graph, result: Graph) -> None:
         bool(t.sparsity) for _, t in result.constants()
     ):
         cause = "its sparse weights became dense"
-    elif now_stored > stored:
+    elif now_stored > stored + _PADDING:
         cause = "its constants were stored in fewer bytes before"
     warn(f"quantizing makes {graph.name} larger, from {before:,} to {after:,} bytes, as {cause}")
 

@@ -7,6 +7,7 @@ from tensorlab._core.dtypes import FLOAT32
 from tensorlab._core.graph import Graph, Key, Operator, Subgraph, Tensor, Use
 from tensorlab._core.schemes import Scheme, family_of, per_channel, stored_type
 from tensorlab._formats.constants import fault_of
+from tensorlab._ops.control_flow import Reading, readings_within
 from tensorlab._ops.operators import Operand, rule_of
 from tensorlab._ops.unpacking import Unpacking, unpacking_of
 from tensorlab._targets import TARGETS
@@ -27,6 +28,12 @@ class Constant:
     @cached_property
     def unpacking(self) -> Unpacking:
         return unpacking_of(self._subgraph, self.key[1])
+
+    @cached_property
+    def passed(self) -> list[Reading]:
+        """Where it is read inside the IF and WHILE operators that it is handed to."""
+        uses = ((self._subgraph.operators[at], place) for at, place in self.unpacking.uses)
+        return [each for op, place in uses for each in readings_within(self.graph, op, place)]
 
     @cached_property
     def layers(self) -> list[tuple[Operator, Operand]]:
@@ -73,7 +80,7 @@ class Constant:
     @property
     def channel_axis(self) -> int | None:
         rank = len(self.tensor.shape)
-        axes = (operand.channel_axis for _, operand in self.layers)
+        axes = (operand.channel_axis for _, operand in self._all_layers)
         return next((a % rank for a in axes if a is not None and -rank <= a < rank), None)
 
     def obstacle(self) -> str | None:
@@ -84,7 +91,7 @@ class Constant:
             return "no operator uses it"
         if not self.feeds_floats:
             return f"its operator needs it as {self.tensor.dtype}"
-        if any(op.option("weights_format", "DEFAULT") != "DEFAULT" for op, _ in self.layers):
+        if any(op.option("weights_format", "DEFAULT") != "DEFAULT" for op, _ in self._all_layers):
             return "its layer reads it in a shuffled order"
         return None
 
@@ -93,12 +100,12 @@ class Constant:
         # A constant on the left of a product is a table of frequencies or the like, not learned.
         roles = {
             operand.role
-            for op, operand in self.layers
+            for op, operand in self._all_layers
             if op.type != "BATCH_MATMUL" or operand.channel_axis is not None
         }
         if "weight" not in roles:
             return "it is a bias" if "bias" in roles else "it is not a layer's weight"
-        if len(self.tensor.shape) < 2 or all(o.layout == "...C" for _, o in self.layers):
+        if len(self.tensor.shape) < 2 or all(o.layout == "...C" for _, o in self._all_layers):
             return "it has one value per channel, so scales would save nothing"
         return "it is sparse, and would become dense" if self.tensor.sparsity else None
 
@@ -109,12 +116,16 @@ class Constant:
             return scheme, ""
         if not shape or shape[-1] % size:
             return per_channel(scheme), f"its shape {shape} does not end in whole blocks of {size}"
-        for op, _ in self.layers:
+        for op, _ in self._all_layers:
             if op.type == "DEPTHWISE_CONV_2D":
                 return per_channel(scheme), "a depthwise filter's blocks would mix its channels"
             if family_of(scheme) == "ggml" and not takes_ggml(op, stored_type(scheme)):
                 return per_channel(scheme), f"{op.type} has no kernel for {scheme}"
         return scheme, ""
+
+    @cached_property
+    def _all_layers(self) -> list[tuple[Operator, Operand]]:
+        return self.layers + [(op, rule_of(op).operand(at)) for _, op, at in self.passed]
 
     @property
     def _subgraph(self) -> Subgraph:

@@ -60,7 +60,11 @@ def quantizable(graph: Graph) -> list[Key]:
 
 def layer_outputs(graph: Graph) -> dict[Key, list[Key]]:
     """For each of those weights, the outputs of the layers that use it."""
-    return {key: Constant(graph, key).outputs for key in quantizable(graph)}
+    consts = (Constant(graph, key) for key in quantizable(graph))
+    return {
+        const.key: const.outputs + [(n, index) for n, op, _ in const.passed for index in op.outputs]
+        for const in consts
+    }
 
 
 def runnable_scheme(graph: Graph, key: Key, scheme: Scheme) -> tuple[Scheme | None, str]:

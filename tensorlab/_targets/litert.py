@@ -8,6 +8,7 @@ kernel. Integer comparisons are left out: they go wrong at very fine or coarse s
 import math
 
 from tensorlab._core.graph import ABSENT, Operator
+from tensorlab._ops import lstm
 from tensorlab._ops.operators import by_type, fused_activation
 from tensorlab._ops.weights import StoredWeight
 from tensorlab._targets.description import Support, Target
@@ -79,8 +80,11 @@ _OPERATORS = {
         trap=_splits_a_byte,
     ),
     "GATHER": Support(_since(2, 4), also_reads={"float32": ("float16",)}),
-    """LSTM UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_LSTM RNN UNIDIRECTIONAL_SEQUENCE_RNN
-    BIDIRECTIONAL_SEQUENCE_RNN SVDF""": Support(also_reads={"float32": ("int8/tensor",)}),
+    "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM": Support(
+        _since(1), refuses=lstm.integer_obstacle, also_reads={"float32": ("int8/tensor",)}
+    ),
+    """BIDIRECTIONAL_SEQUENCE_LSTM RNN UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN
+    SVDF""": Support(also_reads={"float32": ("int8/tensor",)}),
     "DEQUANTIZE": Support(
         weight_only=("float16", "int16/tensor", *(f"{n}/{a}" for n in DEQUANTIZED for a in _AFFINE))
     ),
