@@ -8,6 +8,7 @@ answers for the graph as edited so far, and an edit takes time only for what it 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -18,7 +19,7 @@ from tensorlab._core.dtypes import FLOAT32, Array, dtype_of
 from tensorlab._core.editing import operator, with_input
 from tensorlab._core.graph import ABSENT, Change, Graph, Key, Operator, Subgraph, Tensor
 from tensorlab._core.keys import mention
-from tensorlab._core.storage import MemoryBlob
+from tensorlab._core.storage import Blob, MemoryBlob
 from tensorlab._formats.constants import load
 from tensorlab._formats.packings import encode
 from tensorlab._formats.rescalings import Action, Rescaling, rescalings_of, with_rescalings
@@ -111,6 +112,15 @@ class Editor:
             return None
         (node,) = self._readers[index]
         return node if not types or node.op.type in types else None
+
+    def owns(self, node: Node, position: int) -> bool:
+        """Whether no other node, in any subgraph, has the bytes of a node's constant."""
+        index = node.op.inputs[position]
+        return self.sole_reader(index) is node and self._owners[self.tensors[index].data] <= 1
+
+    @cached_property
+    def _owners(self) -> Counter[Blob | None]:
+        return Counter(tensor.data for _, tensor in self.graph.constants())
 
     def insert(self, op: Operator, before: Node | None = None) -> Node:
         """Add an operator in front of a node, or else at the end."""

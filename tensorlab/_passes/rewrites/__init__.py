@@ -5,6 +5,7 @@ from tensorlab._passes.editor import Editor
 from tensorlab._passes.rewrites.batch_norms import fold_batch_norms
 from tensorlab._passes.rewrites.equalization import equalize, smooth
 from tensorlab._passes.rewrites.gains import keep_gains_in_muls
+from tensorlab._passes.rewrites.norms import rewrite_norms
 from tensorlab._passes.rewrites.operators import (
     fold_activations,
     multiply_by_inverses,
@@ -39,6 +40,7 @@ _IN_ORDER: dict[str, Pass] = {
     "fold activations": fold_activations,
     "divide by multiplying": multiply_by_inverses,
     "pool with means": pool_with_means,
+    "rewrite norms": rewrite_norms,
     "equalize": equalize,
     "smooth": smooth,
     "gains in a MUL": keep_gains_in_muls,

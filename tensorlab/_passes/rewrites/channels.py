@@ -6,7 +6,6 @@ meets an operator for which `f(g * x)` is not `g * f(x)`, or leaves the model.
 """
 
 import math
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -66,7 +65,6 @@ class ChannelMap:
         self._pinned = {FIXED}
         self._ties: list[Array] = [np.zeros((2, 1), int)]
         self.count = 1
-        self._owners = Counter(tensor.data for _, tensor in editor.graph.constants())
         layers = {layer.node: layer for layer in editor.layers()}
         for node in editor.nodes():
             if not (node in layers and self._layer(layers[node])):
@@ -90,12 +88,6 @@ class ChannelMap:
         labels = set(self._of(index).ravel().tolist())
         return self.editor.tensors[index].count if labels - self._pinned else 0
 
-    def _is_own(self, node: Node, position: int) -> bool:
-        """Scaling a weight that is shared would take a copy of it, and so a larger file."""
-        index = node.op.inputs[position]
-        is_sole = self.editor.sole_reader(index) is node
-        return is_sole and self._owners[self.editor.tensors[index].data] <= 1
-
     def _add_scaler(
         self, node: Node, source: int, at: tuple[int, int | None], axes: tuple[int, int], ins: Array
     ) -> Array:
@@ -115,7 +107,7 @@ class ChannelMap:
             and editor.shape(node.op.outputs[0])[-1:] == (shape[axes[1]],)
             and (bias == ABSENT or editor.shape(bias)[-1:] == (shape[axes[1]],))
             and node.op.option("weights_format", "DEFAULT") == "DEFAULT"
-            and self._is_own(node, layer.weight_at)
+            and editor.owns(node, layer.weight_at)
         ):
             return False
         if (inputs := self._columns(node, source, shape[axes[0]])) is None:
