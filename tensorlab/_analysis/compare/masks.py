@@ -8,7 +8,8 @@ from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.storage import ArrayValues
-from tensorlab._passes.integer.masks import HUGE, PASS_MASK
+from tensorlab._passes.integer.finite_masks import HUGE
+from tensorlab._passes.integer.masks import PASS_MASK
 
 
 def softmax_inputs(graph: Graph) -> frozenset[Key]:

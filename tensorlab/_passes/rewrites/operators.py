@@ -23,7 +23,7 @@ def fold_activations(editor: Editor, context: Context) -> None:
         fused, result = fused_activation(node.op), node.op.outputs[0]
         if not (editor.is_float(result) and (fused == "NONE" or fused in CLAMPS)):
             continue
-        (low, high), chain, best = CLAMPS.get(fused, EVERYTHING), [], None
+        (low, high), chain, best = CLAMPS.get(fused, EVERYTHING), list[Node](), None
         while (reader := editor.sole_reader(result)) and (ends := _clamp_of(editor, reader)):
             low, high = (min(max(end, ends[0]), ends[1]) for end in (low, high))
             chain, result = [*chain, reader], reader.op.outputs[0]
