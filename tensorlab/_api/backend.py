@@ -141,6 +141,8 @@ def _root(graph: Graph) -> xr.Dataset:
 def _node(graph: Graph, key: Key) -> xr.Dataset:
     array = to_array(load(graph, key))
     array.data = unwrapped(array.variable)  # xarray wraps it again, as its `cache` option says
+    for variable in (array.variable, *array.coords.variables.values()):
+        variable.encoding["source"] = graph.name
     array.attrs["name"] = graph.tensor(key).name
     node = array.to_dataset(name=NODE_VARIABLE)
     node.attrs = _identity(graph, key)

@@ -19,9 +19,10 @@ from tensorlab._core.views import BandedValues
 class DaskValues(BandedValues):
     """Computes a row of chunks at a time, so that reading in small pieces repeats no work."""
 
-    def __init__(self, array: Any, dtype: np.dtype[Any]) -> None:
+    def __init__(self, array: Any, dtype: np.dtype[Any], source: str) -> None:
+        """`source` names the user's Dask array, which `array` is or has checked."""
         super().__init__(array.shape, dtype)
-        self.array = array
+        self.array, self.source = array, source
 
     def fetch(self, box: Box) -> Array:
         return np.asarray(self.array[box].compute(), self.dtype)
@@ -38,8 +39,9 @@ def map_chunks(result: TensorData, source: Any) -> Any:
     the chunk that Dask hands it.
     """
     recipe = io.BytesIO()
-    _HolePickler(recipe, source).dump(result.values)
-    rows = source.rechunk(dict.fromkeys(range(1, source.ndim), -1))
+    pickler = _HolePickler(recipe, source)
+    pickler.dump(result.values)
+    rows = pickler.source.rechunk(dict.fromkeys(range(1, source.ndim), -1))
     dtype = result.dtype.numpy
     meta = np.empty((0,) * source.ndim, dtype)
     mapped = rows.map_blocks(_compute_chunk, recipe.getvalue(), dtype, dtype=dtype, meta=meta)
@@ -60,11 +62,13 @@ class _Shifted(Values):
 class _HolePickler(pickle.Pickler):
     def __init__(self, stream: io.BytesIO, source: Any) -> None:
         super().__init__(stream)
-        self._name = source.name
+        self.source, self._name = source, source.name
 
     def persistent_id(self, obj: object) -> str | None:
-        is_source = isinstance(obj, DaskValues) and obj.array.name == self._name
-        return obj.dtype.str if is_source else None  # type: ignore[attr-defined]
+        if not isinstance(obj, DaskValues) or obj.source != self._name:
+            return None
+        self.source = obj.array
+        return obj.dtype.str
 
 
 class _HoleFiller(pickle.Unpickler):

@@ -8,13 +8,22 @@ import numpy as np
 import xarray as xr
 
 from tensorlab._arrays.chunked import DaskValues, map_chunks
-from tensorlab._arrays.coordinates import from_coordinates, lost_scales, to_coordinates
-from tensorlab._arrays.lazy import lazy_array, load, unread_values
+from tensorlab._arrays.codes import Codes
+from tensorlab._arrays.coordinates import (
+    MARK,
+    from_coordinates,
+    is_ours,
+    lost_scales,
+    to_coordinates,
+)
+from tensorlab._arrays.guard import checked, guarded
+from tensorlab._arrays.lazy import LazyCodes, lazy_array, lazy_codes, load, unread_values, unwrapped
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array, DType, dtype_of
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError, warn
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import KeyLike, resolve
+from tensorlab._core.quantization import Quantization
 from tensorlab._core.scale_tables import fitting_dtype
 from tensorlab._core.storage import ArrayValues, Values
 from tensorlab._formats.packings import as_stored
@@ -45,6 +54,8 @@ def to_array(data: TensorData, *, like: xr.DataArray | None = None) -> xr.DataAr
         attrs=_stored_attrs(data, scales) | attrs,
     )
     array.name = data.name or None
+    if scales:
+        array.encoding[MARK] = True
     return array
 
 
@@ -70,7 +81,7 @@ def to_data(array: xr.DataArray | Array, *, borrow: bool = False) -> TensorData:
         fitting_dtype(dtype, quantization, array.shape),
         array.shape,
         tuple(map(str, array.dims)),
-        _values(array, dtype, borrow),
+        _values(array, names, dtype, borrow),
         quantization,
         next((known for known in TARGETS if known == str(target)), None),
         {k: v for k, v in array.attrs.items() if k not in _OWN_ATTRS and _is_json({k: v})},
@@ -79,15 +90,34 @@ def to_data(array: xr.DataArray | Array, *, borrow: bool = False) -> TensorData:
 
 def strip_scales(array: xr.DataArray) -> xr.DataArray:
     """The same stored values with no quantization, even one that xarray has broken."""
-    bare = array.drop_vars(_scale_names(array), errors="ignore").copy(deep=False)
+    names = {*_scale_names(array), *(name for name in array.coords if is_ours(array, name))}
+    bare = array.drop_vars(names, errors="ignore").copy(deep=False)
     bare.attrs = {name: value for name, value in array.attrs.items() if name != QUANTIZATION}
+    if bare.chunks is not None or isinstance(unwrapped(bare.variable), Codes | LazyCodes):
+        bare.data = _with_scales(bare, None)
     return bare
 
 
 def rescaled(array: xr.DataArray, data: TensorData) -> xr.DataArray:
     """`array` with the quantization and the stored type of `data`, in place of its own."""
     scales = to_coordinates(data)
-    return strip_scales(array).assign_coords(scales).assign_attrs(_stored_attrs(data, scales))
+    result = strip_scales(array).assign_coords(scales).assign_attrs(_stored_attrs(data, scales))
+    if scales:
+        result.data = _with_scales(result, data.quantization)
+        result.encoding[MARK] = True
+    return result
+
+
+def _with_scales(array: xr.DataArray, quantization: Quantization | None) -> Any:
+    if (unread := unread_values(array.variable)) is not None:
+        return _unread(unread, array.shape, array.dtype, quantization)
+    return guarded(array.data, quantization)
+
+
+def _unread(
+    values: Values, shape: tuple[int, ...], dtype: np.dtype[Any], q: Quantization | None
+) -> Any:
+    return lazy_codes(values, shape, dtype, q) if q else lazy_array(values, shape, dtype)
 
 
 def _stored_attrs(data: TensorData, scales: Collection[str]) -> dict[Hashable, Any]:
@@ -96,17 +126,20 @@ def _stored_attrs(data: TensorData, scales: Collection[str]) -> dict[Hashable, A
 
 def _backing(data: TensorData, like: xr.DataArray | None) -> Any:
     if like is not None and like.chunks is not None:
-        return map_chunks(data, like.data)
-    if isinstance(data.values, ArrayValues):
-        return data.stored()
-    if like is not None and unread_values(like.variable) is None:
-        return load(data.values, data.shape, data.dtype.numpy)
-    return lazy_array(data.values, data.shape, data.dtype.numpy)
+        held = map_chunks(data, like.data)
+    elif isinstance(data.values, ArrayValues):
+        held = data.stored()
+    elif like is not None and unread_values(like.variable) is None:
+        held = load(data.values, data.shape, data.dtype.numpy)
+    else:
+        return _unread(data.values, data.shape, data.dtype.numpy, data.quantization)
+    return guarded(held, data.quantization) if data.quantization else held
 
 
-def _values(array: xr.DataArray, dtype: DType, borrow: bool) -> Values:
+def _values(array: xr.DataArray, scale_names: list[str], dtype: DType, borrow: bool) -> Values:
+    data = checked(array, scale_names) if scale_names else None
     if array.chunks is not None:
-        return DaskValues(array.data, dtype.numpy)
+        return DaskValues(array.data if data is None else data, dtype.numpy, array.data.name)
     if (unread := unread_values(array.variable)) is not None:
         return unread
     held = array.values
@@ -128,6 +161,8 @@ def _as_bytes(text: object, array: xr.DataArray) -> bytes:
 def _scale_names(array: xr.DataArray) -> list[str]:
     if isinstance(listed := array.attrs.get(QUANTIZATION), str) and listed.startswith("scale "):
         return listed.split()
+    if STORED_DTYPE in array.attrs and "scale" in array.coords and is_ours(array, "scale"):
+        return []  # a tensor with no scales has met one with, as in a Dataset
     # The attributes are gone, or the array was put together by hand.
     names = [
         name
@@ -146,7 +181,7 @@ def _stored_dtype(array: xr.DataArray, *, is_quantized: bool) -> DType:
     actual = dtype_of(array.dtype)
     if STORED_DTYPE not in array.attrs:
         if is_quantized and actual.kind != "int":
-            raise lost_scales(array, f"its type has become {actual}")
+            raise lost_scales(array.name, f"its type has become {actual}")
         return actual
     stated = dtype_of(array.attrs[STORED_DTYPE])
     if actual not in (stated, dtype_of(stated.numpy)):
@@ -156,7 +191,7 @@ def _stored_dtype(array: xr.DataArray, *, is_quantized: bool) -> DType:
     else:
         return stated
     if is_quantized:
-        raise lost_scales(array, problem)
+        raise lost_scales(array.name, problem)
     return actual
 
 

@@ -6,11 +6,12 @@ need a coordinate as large as the tensor. So their compact table is the one valu
 """
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from tensorlab._arrays.carried import BlockTable, Carried
 from tensorlab._arrays.lazy import lazy_array
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
@@ -20,18 +21,8 @@ from tensorlab._core.scale_tables import block_counts, map_blocks, table_shape
 from tensorlab._core.storage import Values
 from tensorlab._core.views import ValuesView
 
-
-@dataclass(frozen=True, repr=False)
-class BlockTable:
-    """The value of the coordinate `scale` in a blockwise tensor."""
-
-    quantization: Quantization
-
-    def __deepcopy__(self, memo: object) -> "BlockTable":
-        return self
-
-    def __repr__(self) -> str:
-        return f"{self.quantization.granularity} table {table_shape(self.quantization)}"
+MARK = "made_by_tensorlab"
+"""A key of `encoding`, which xarray keeps when it moves values and drops when it computes."""
 
 
 class _BlockNumbers(Values):
@@ -49,43 +40,63 @@ def to_coordinates(data: TensorData) -> dict[str, xr.Variable]:
     if q.block_shape is None:
         dims = () if q.axis is None else (data.dims[q.axis],)
         tables = {"scale": q.scale, "zero_point": q.zero_point, "offset": q.offset}
-        return {name: xr.Variable(dims, t) for name, t in tables.items() if t is not None}
-    coordinates = {"scale": xr.Variable((), np.array(BlockTable(q), object))}
+        return {name: _coordinate(dims, t) for name, t in tables.items() if t is not None}
+    # Writing to netCDF then asks the table for a float, which says what to do instead.
+    coordinates = {"scale": _coordinate((), np.array(BlockTable(q), object), dtype="float32")}
     for axis, block_size in enumerate(q.block_shape):
         numbers = lazy_array(_BlockNumbers(block_size), (data.shape[axis],), np.dtype(np.int64))
-        coordinates[f"block_{axis}"] = xr.Variable(data.dims[axis], numbers)
+        coordinates[f"block_{axis}"] = _coordinate((data.dims[axis],), numbers)
     return coordinates
+
+
+def _coordinate(dims: tuple[str, ...], values: Any, **encoding: str) -> xr.Variable:
+    return xr.Variable(dims, values, encoding={MARK: True, **encoding})
+
+
+def is_ours(array: xr.DataArray, name: Hashable) -> bool:
+    """Whether a coordinate came with some tensor's codes, rather than from the user."""
+    return MARK in array.coords.variables[name].encoding
+
+
+def spread(array: xr.DataArray, names: Sequence[str]) -> Carried:
+    """Those of the coordinates `names` that the user did not set, for each element."""
+    variables = array.coords.variables
+    return {
+        name: _aligned(variables[name].copy(deep=False).load(), array.sizes)
+        for name in names
+        if is_ours(array, name)
+    }
 
 
 def from_coordinates(array: xr.DataArray, names: Sequence[str]) -> Quantization:
     """The quantization that the coordinates `names` now describe, after whatever xarray did."""
     if missing := [name for name in names if name not in array.coords]:
-        raise lost_scales(array, f"has lost its coordinate {missing[0]!r}")
+        raise lost_scales(array.name, f"has lost its coordinate {missing[0]!r}")
     found = {name: array.coords.variables[name] for name in names}
     scale = found["scale"]
     if scale.dtype.kind != "O":
         return _from_plain(array, found)
     tables = set(scale.values.flat)
     if len(tables) != 1 or not isinstance(table := tables.pop(), BlockTable):
-        raise lost_scales(array, "joins tensors that have different block scales")
+        raise lost_scales(array.name, "joins tensors that have different block scales")
     return _from_blocks(array, table.quantization)
 
 
-def lost_scales(array: xr.DataArray, problem: str) -> ArgumentError:
-    subject = "this array" if array.name is None else f"tensor {array.name!r}"
+def lost_scales(name: Hashable, problem: str) -> ArgumentError:
+    subject = "this array" if name is None else f"tensor {name!r}"
     return ArgumentError(
         f"{subject} holds quantized codes but {problem}, so its real values are unknown. "
-        "Take .tl.real() before arithmetic, reductions and drop=True, "
-        "or .tl.without_scales() to work on the codes themselves"
+        "Take .tl.real() first. To work on the codes themselves, take .tl.without_scales(), "
+        "and give the scales back with .tl.with_scales()"
     )
 
 
 def _integers(array: xr.DataArray, name: str) -> xr.Variable:
     if name not in array.coords:
-        raise lost_scales(array, f"has lost its coordinate {name!r}")
+        raise lost_scales(array.name, f"has lost its coordinate {name!r}")
     variable: xr.Variable = array.coords.variables[name]
     if variable.dtype.kind not in "iu":  # padding and coarsening leave floats
-        raise lost_scales(array, f"its coordinate {name!r} no longer holds integers")
+        raise lost_scales(array.name, f"its coordinate {name!r} no longer holds integers")
     return variable
 
 
