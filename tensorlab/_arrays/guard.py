@@ -86,5 +86,5 @@ class _Scales:
         shape, box = chunk.shape, [(0, size) for size in chunk.shape]
         if block_info:
             shape, box = block_info[0]["shape"], block_info[0]["array-location"]
-        key = (*(slice(*span) for span in box), ...)
+        key: Any = (*(slice(*span) for span in box), ...)
         return {name: np.broadcast_to(table, shape)[key] for name, table in self.tables.items()}

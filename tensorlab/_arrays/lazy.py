@@ -152,7 +152,7 @@ class LazyCodes(indexing.ExplicitlyIndexedNDArrayMixin):
     def __setitem__(self, indexer: indexing.ExplicitIndexer, value: Any) -> None:
         indexing.set_with_indexer(self._indexable(), indexer, value)
 
-    _oindex_set = _vindex_set = __setitem__
+    _oindex_set = _vindex_set = __setitem__  # type: ignore[assignment]
 
     def __deepcopy__(self, memo: object) -> "Codes | LazyCodes":
         if self.codes is not None:
