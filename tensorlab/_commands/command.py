@@ -21,8 +21,16 @@ class Argument:
     """A positional argument or an option. `settings` are those of argparse's `add_argument`."""
 
     def __init__(
-        self, flags: str, help: str, convert: Converter = values.text, **settings: Any
+        self,
+        flags: str,
+        help: str,
+        convert: Converter = values.text,
+        modifiers: Sequence["Argument"] = (),
+        modify: Callable[..., Any] | None = None,
+        **settings: Any,
     ) -> None:
+        """`modifiers` are options that `modify` applies to this one's value, by keyword."""
+        self.modifiers, self.modify = modifiers, modify
         self.flags = flags.split()
         self.convert = convert
         self.settings = {"help": help, **settings}
@@ -105,12 +113,21 @@ def parse(
     if {"-h", "--help"} & set(rest):
         return parser.format_help().rstrip()
     given = vars(parser.parse_intermixed_args(rest))
-    keywords = {
-        argument.keyword: argument.value(given[argument.keyword], variables)
-        for argument in command.arguments
-        if given[argument.keyword] is not None
-    }
-    return Call(command, keywords)
+    return Call(command, _keywords(command.arguments, given, variables))
+
+
+def _keywords(
+    arguments: Sequence[Argument], given: Mapping[str, object], variables: Variables
+) -> dict[str, Any]:
+    keywords = {}
+    for argument in arguments:
+        name, modifiers = argument.keyword, _keywords(argument.modifiers, given, variables)
+        if given[name] is not None:
+            value = argument.value(given[name], variables)
+            keywords[name] = argument.modify(value, **modifiers) if argument.modify else value
+        elif modifiers:
+            raise UsageError(f"--{next(iter(modifiers))} goes with {argument.flags[-1]}")
+    return keywords
 
 
 def overview(program: str, commands: Mapping[str, Command]) -> str:
@@ -143,5 +160,6 @@ def _parser(program: str, command: Command) -> _Parser:
         allow_abbrev=False,  # or each new option would break somebody's script
     )
     for argument in command.arguments:
-        parser.add_argument(*argument.flags, **argument.settings)
+        for each in (argument, *argument.modifiers):
+            parser.add_argument(*each.flags, **each.settings)
     return parser

@@ -97,7 +97,7 @@ def _packed_facts(graph: Graph) -> list[str]:
             files = [f"{_shortened(name)} ({format_bytes(n)})" for name, n in sizes[:_MOST_ROWS]]
             facts.append(f"Packed files: {', '.join(files)} {_rest(sizes)}".rstrip())
         if names := class_names(graph):
-            first = ", ".join(map(_shortened, names[:4])) + ", …" * (len(names) > 4)
+            first = "; ".join(map(_shortened, names[:3])) + "; …" * (len(names) > 3)
             facts.append(f"{plural(len(names), 'label')}: {first}")
     except FormatError as error:
         facts.append(str(error))

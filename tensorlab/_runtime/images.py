@@ -67,6 +67,11 @@ class Images:
         return f"<tensorlab images: {len(self):,} photos in {self._folder.name}, {classes}>"
 
     @property
+    def _is_labelled_by_folders(self) -> bool:
+        pairs = zip(self._names, self._labels or (), strict=False)
+        return all(label in map(as_label, name.split("/")[:-1]) for name, label in pairs)
+
+    @property
     def _paths(self) -> Iterator[Path]:
         return (self._folder / name for name in self._names)
 
@@ -76,11 +81,13 @@ def find_images(source: object, preprocessing: Preprocessing, labels: object) ->
     found = Images(folder, names, preprocessing)
     if labels is None:
         labels = label_file_in(folder) or _class_folders(names)
-    return found if labels is None or labels is False else with_labels(found, labels)
+    return found if labels is None else with_labels(found, labels)
 
 
 def with_labels(photos: Images, labels: Any) -> Images:
     names = photos._names
+    if labels is False:
+        return replace(photos, _labels=None, _classes=None)
     if isinstance(labels, str | os.PathLike):
         each, every = read_photo_labels(labels, names)
     else:

@@ -27,7 +27,7 @@ class Reducer(Protocol):
 
 S = TypeVar("S")
 R = TypeVar("R", bound=Reducer)
-OpenRunner = Callable[..., AbstractContextManager[Callable[[Sample], object]]]
+OpenRunner = Callable[..., AbstractContextManager[Callable[[Any], object]]]
 """Loads some models, and gives what runs them on a sample. `Session` is one."""
 
 
@@ -46,18 +46,27 @@ def reduce_samples(
     label: str,
     total: int | None = None,
     executor: Executor | None = None,
+    in_batches: bool = False,
 ) -> R:
-    """`feed` with `open_runner(*models)`: here, or in batches on an executor, merged in order."""
+    """`feed` with `open_runner(*models)`: here, or in batches on an executor, merged in order.
+
+    With `in_batches` the runner is given a list of samples at a time. A stream is never divided
+    among workers.
+    """
     if executor is None:
         with open_runner(*models) as run:
-            return feed(run, track(samples, label, total), reducer)
-    work = partial(_reduce_batch, open_runner, reducer.empty())
+            return feed(run, _grouped(track(samples, label, total), in_batches), reducer)
+    work = partial(_reduce_batch, open_runner, reducer.empty(), in_batches)
     for part in run_shared(work, models, batches(samples), label, executor):
         reducer.merge(part)
     return reducer
 
 
-def _reduce_batch(open_runner: OpenRunner, blank: R, *models_and_batch: Any) -> R:
+def _reduce_batch(open_runner: OpenRunner, blank: R, in_batches: bool, *models_and_batch: Any) -> R:
     *models, batch = models_and_batch
     with open_runner(*models) as run:
-        return feed(run, batch, blank.empty())  # threads share `blank`
+        return feed(run, _grouped(batch, in_batches), blank.empty())  # threads share `blank`
+
+
+def _grouped(samples: Iterable[Sample], in_batches: bool) -> Iterable[Any]:
+    return batches(samples, whole_streams=False) if in_batches else samples

@@ -127,7 +127,7 @@ def metric_for(graph: Graph, outputs: list[Key], metric: object) -> Metric:
     if callable(metric):
         name = getattr(metric, "__name__", "")
         name = name if name.isidentifier() and name not in _OTHER_COLUMNS else "metric"
-        return Metric(name, judged, partial(_users_value, name, metric), is_users=True)
+        return Metric(name, judged, partial(users_value, name, metric), is_users=True)
     if check_choice("metric", metric, ("sqnr", "kl")) == "sqnr":
         return Metric("sqnr", judged)
     judged = tuple(at for at in judged if graph.tensor(outputs[at]).shape[-1:] != (1,))
@@ -145,7 +145,7 @@ def _mean_kl(are_probabilities: dict[int, bool], wanted: Outputs, got: Outputs) 
     return sum(each) / len(each)
 
 
-def _users_value(name: str, function: Callable[..., Any], wanted: Outputs, got: Outputs) -> float:
+def users_value(name: str, function: Callable[..., Any], wanted: Outputs, got: Outputs) -> float:
     result = function(_as_arrays(wanted), _as_arrays(got))
     try:
         return float(np.asarray(result).item())

@@ -1,0 +1,80 @@
+"""Which output of a model says the class, and how to read it."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorlab._analysis.rankings import DETECTION, RankedTensor
+from tensorlab._core.data import TensorData
+from tensorlab._core.dtypes import Array
+from tensorlab._core.graph import Graph, Key
+from tensorlab._formats.grids import is_encoded
+from tensorlab._ops.inference import dims_of
+
+_SAME_VALUES = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+
+
+class ClassOutput(NamedTuple):
+    """With neither an axis nor a threshold, the output holds class numbers."""
+
+    key: Key
+    classes: int | None = None
+    axis: int | None = None
+    """Of the scores."""
+    threshold: float | None = None
+    """For a single score, above which the class is 1."""
+    rank_axis: int | None = None
+    """If it is a ranked list, whose first row is then the prediction."""
+
+    def read(self, data: TensorData) -> Array:
+        if self.threshold is not None:
+            return (data.real() > self.threshold).astype(int)
+        if self.axis is None:
+            return np.rint(data.real()).astype(int)
+        is_in_order = data.quantization is None or data.quantization.granularity == "tensor"
+        return np.asarray((data.stored() if is_in_order else data.real()).argmax(self.axis))
+
+    def best(self, classes: Array) -> Array:
+        return classes if self.rank_axis is None else classes.take([0], self.rank_axis)
+
+
+def class_output(
+    graph: Graph, outputs: Sequence[Key], ranked: Mapping[Key, RankedTensor], has_labels: bool
+) -> ClassOutput | None:
+    """Probabilities before class numbers, and those before other scores; among equals the first."""
+    found = [_candidate(graph, key, ranked.get(key), has_labels) for key in outputs]
+    return min(filter(None, found), key=lambda each: each[0], default=(0, None))[1]
+
+
+def _candidate(
+    graph: Graph, key: Key, ranked: RankedTensor | None, has_labels: bool
+) -> tuple[int, ClassOutput] | None:
+    tensor, (maker, place) = graph.tensor(key), _origin(graph, key)
+    is_whole = tensor.dtype.kind in ("int", "bool") and not is_encoded(graph, key)
+    if is_whole or (maker, place) == (DETECTION, 1):
+        is_count = maker.startswith("NON_MAX") and not ranked
+        return None if is_count else (1, ClassOutput(key, rank_axis=ranked and ranked.axis))
+    if ranked or maker == DETECTION or not tensor.count:
+        return None
+    dims = dims_of(graph, key)
+    axis = dims.index("C") if "C" in dims else len(dims) - 1
+    if dims and (classes := tensor.shape[axis]) > 1:
+        # Of outputs that say nothing about themselves, a plain vector is the likeliest.
+        return 0 if maker == "SOFTMAX" else 2 + (tensor.count > classes), ClassOutput(
+            key, classes, axis
+        )
+    if maker == "LOGISTIC":
+        return 3, ClassOutput(key, 2, threshold=0.5)
+    return (4, ClassOutput(key, 2, threshold=0.0)) if has_labels else None
+
+
+def _origin(graph: Graph, key: Key) -> tuple[str, int]:
+    """The operator that computes a tensor's values, and which of its outputs they are."""
+    index = key[1]
+    for op in reversed(graph.subgraphs[key[0]].operators):
+        if index in op.outputs:
+            if op.type not in _SAME_VALUES:
+                return op.label, op.outputs.index(index)
+            index = op.input(0)
+    return "", 0
