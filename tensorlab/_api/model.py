@@ -588,6 +588,21 @@ class Model:
 
         return type(self)(*with_batch(self._graph, size))
 
+    def with_shapes(self, shapes: Mapping[KeyLike, Iterable[int]] | None = None) -> Self:
+        """The same model with static shapes, as TFLite Micro and compilers for NPUs need.
+
+        `shapes` gives inputs their sizes; the others keep those that they declare. Every other
+        shape is inferred, and the operators that only computed shapes are folded away. Raises,
+        naming the operator, if the sizes do not fit.
+
+        >>> stem = tl.sample().extract(["image"], ["pool"])
+        >>> stem.with_shapes({"image": (2, 16, 16, 1)}).outputs[0].shape[:3]
+        (2, 8, 8)
+        """
+        from tensorlab._passes.static_shapes import with_shapes
+
+        return type(self)(*with_shapes(self._graph, shapes))
+
     def extract(
         self, inputs: KeyLike | Iterable[KeyLike], outputs: KeyLike | Iterable[KeyLike]
     ) -> Self:

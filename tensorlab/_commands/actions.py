@@ -90,6 +90,18 @@ def quantize(
     return model.quantize(**options)
 
 
+def with_shapes(
+    model: tl.Model, shapes: Sequence[tuple[str | None, tuple[int, ...]]] = ()
+) -> tl.Model:
+    def key(word: str | None) -> Any:
+        if word is None and len(model.inputs) != 1:
+            names = ", ".join(info.name for info in model.inputs)
+            raise ArgumentError(f"write INPUT=SIZES, to say which input is meant: {names}")
+        return model.inputs[0].id if word is None else tensor_key(word, model)
+
+    return model.with_shapes({key(word): sizes for word, sizes in shapes})
+
+
 def recipe(model: tl.Model, filler: Any = None, explicit: bool = False) -> str:
     if explicit and filler is not None:
         raise ArgumentError("give --explicit or --filler, not both")

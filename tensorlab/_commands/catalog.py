@@ -185,6 +185,25 @@ _EVERYWHERE = (
         describe=printing.changes,
     ),
     Command(
+        "with_shapes",
+        "Fix dynamic shapes, and fold shape arithmetic away",
+        "net.tflite image=1,96,96,3 -o static.tflite",
+        actions.with_shapes,
+        [
+            _MODEL,
+            Argument(
+                "shapes",
+                "an input's shape; a sole input needs no name (default: as declared)",
+                values.shape,
+                nargs="*",
+                metavar="INPUT=SIZES",
+            ),
+            _MODEL_OUTPUT,
+        ],
+        save=lambda model, path: model.save(path),
+        describe=printing.changes,
+    ),
+    Command(
         "calibrate",
         "Measure the range of every activation",
         "net.circle --data samples.npy -o ranges.csv",

@@ -124,6 +124,14 @@ def override(word: str, variables: Variables) -> tuple[str, str | None]:
     return key, None if scheme.lower() == "none" else scheme
 
 
+def shape(word: str, variables: Variables) -> tuple[str | None, tuple[int, ...]]:
+    """Sizes, and the input that they are for, if it is named."""
+    key, equals, sizes = word.rpartition("=")
+    if not re.fullmatch(r"[(\[]?\d{1,10}(?:\s*[,x×]\s*\d{1,10})*,?[)\]]?", sizes):
+        raise ArgumentError(f"a shape is INPUT=SIZES, such as image=1,96,96,3, not {word!r}")
+    return key if equals else None, tuple(map(int, re.findall(r"\d+", sizes)))
+
+
 def size(word: str, variables: Variables) -> int:
     found = re.fullmatch(r"(\d+\.?\d*(?:e\d\d?)?) ?([kmg]i?)?b?", word.lower().replace("_", ""))
     if not found:
