@@ -75,7 +75,7 @@ def _checked(graph: Graph, shapes: object) -> dict[Key, tuple[int, ...]]:
     inputs = [(n, index) for n in entries(graph) for index in graph.subgraphs[n].inputs]
     given = {}
     for name, shape in shapes.items():
-        for key in _inputs_named(graph, name):
+        for key in _inputs_named(graph, inputs, name):
             if key not in inputs:
                 names = ", ".join(repr(graph.tensor(each).name) for each in inputs[:8])
                 raise ArgumentError(f"{mention(graph, key)} is not an input: those are {names}")
@@ -86,10 +86,11 @@ def _checked(graph: Graph, shapes: object) -> dict[Key, tuple[int, ...]]:
     return given
 
 
-def _inputs_named(graph: Graph, name: Any) -> list[Key]:
-    """A tensor's key, or else the name that signatures give to an input."""
+def _inputs_named(graph: Graph, inputs: list[Key], name: Any) -> list[Key]:
+    """By their own name, or else by the one that signatures give them, or else by any key."""
+    named = [key for key in inputs if graph.tensor(key).name == name]
     called = [(s.subgraph, i) for s in graph.signatures for own, i in s.inputs if own == name]
-    return called if called and name not in graph.keys_by_name else [resolve(graph, name)]
+    return named or called or [resolve(graph, name)]
 
 
 def _checked_shape(graph: Graph, key: Key, shape: object) -> tuple[int, ...]:
