@@ -18,7 +18,8 @@ MODEL = """files labels
     buffer calibrate changes dequantize dump extract fold_batch_norms format info inputs
     inspect lint
     metadata operator_codes operators optimize outputs plan quantize refill replace run save
-    sensitivity signatures stats steps subgraphs tensors to_qconfig to_recipe version with_batch"""
+    sensitivity signatures stats steps subgraphs tensors to_qconfig to_recipe version with_batch
+    with_shapes"""
 ACCESSOR = """dump error fake_quantize from_bounds layout pack quantization quantize real relabel
     reshape show stats to_bounds to_layout with_scales without_scales"""
 

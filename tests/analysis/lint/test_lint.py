@@ -148,7 +148,13 @@ CUSTOM = QuantParams(details=CustomDetails(b""))
 ORPHANS = [("unused-tensor", "w"), ("unused-tensor", "b")]
 ISLAND = [("float-island", "island")]
 
+
 # The code, the tensor to blame, the fault, and whatever else follows from it.
+def too_small(n):
+    for name in ("x", "conv", "pool"):
+        n.set(name, shape=(1, 1, 1, 4), shape_signature=(1, -1, -1, 4))
+
+
 FAULTS = [
     ("index-range", "flat", lambda n: n.rewire(2, 1, 99), [("unused-tensor", "shape")]),
     ("missing-operand", "logits", lambda n: n.rewire(3, 1, -1), [("unused-tensor", "fc")]),
@@ -164,6 +170,7 @@ FAULTS = [
     ("operand-shapes", "logits", joined("ADD", "flat", "logits", (1, 16))),
     ("operand-shapes", "logits", joined("CONCATENATION", "flat", "logits", (2, 16))),
     ("operand-types", "b", lambda n: n.set("b", np.zeros(4, np.float32))),
+    ("declared-shape", "x", too_small),
     ("output-shape", "odds", lambda n: n.set("odds", shape=(1, 3))),
     ("output-type", "y", lambda n: n.branch("ADD", [n["flat"]] * 2, "y", (1, 16), dtype="float32")),
     ("unchecked-tensor", "fc", lambda n: n.set("fc", quant=CUSTOM)),
