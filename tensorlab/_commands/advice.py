@@ -3,6 +3,11 @@
 import re
 
 _OPTIONS = "activations data format kernels layout max_bytes min_sqnr ranges signature target"
+_PHRASES = {
+    r"data=tl\.stream\(frames\)": "--stream",
+    r"data=tl\.stream\(frames, state=": "--state INPUT=OUTPUT for each of (",
+    "check=False": "--no-check",
+}
 _KEYWORD = re.compile(
     rf"""(?<= )({_OPTIONS.replace(" ", "|")})=(?:(['"])([\w.-]+)\2|(?![^\s,.]))"""
 )
@@ -14,4 +19,6 @@ def with_options(message: str) -> str:
     def option(found: re.Match[str]) -> str:
         return f"--{found[1].replace('_', '-')} {found[3] or ''}".rstrip()
 
+    for phrase, said in _PHRASES.items():
+        message = re.sub(phrase, said, message)
     return _KEYWORD.sub(option, message)

@@ -1,9 +1,10 @@
 """One row per command. The magics and the shell differ only in which rows they offer."""
 
 from dataclasses import replace
+from functools import partial
 
 import tensorlab as tl
-from tensorlab._commands import actions, lab, printing, values
+from tensorlab._commands import actions, data_options, lab, printing, values
 from tensorlab._commands.command import Argument, Command
 from tensorlab._formats.tables import export_table
 from tensorlab._targets import TARGETS
@@ -15,9 +16,12 @@ def _output(
     return Argument("-o --output", help, convert, metavar="PATH", required=required)
 
 
-def _data(purpose: str, required: bool = False) -> Argument:
-    help = f"{purpose}: a variable, or an .npy, .npz or .h5 file, a list file or a folder"
-    return Argument("--data", help, values.variable_or_path, required=required)
+def _data(purpose: str, required: bool = False, labelled: bool = False) -> Argument:
+    help = f"{purpose}: a variable, photos, an .npy, .npz or .h5 file, a list file or a folder"
+    prepare = partial(data_options.prepared, labels=None if labelled else False)
+    return Argument(
+        "--data", help, values.variable_or_path, data_options.OPTIONS, prepare, required=required
+    )
 
 
 _MODEL = Argument("model", "a .circle or .tflite file, or a notebook variable", values.model)
@@ -63,7 +67,7 @@ _SHOW = Command(
     actions.show,
     [
         *_SUBJECT,
-        _data("samples, for activations, blame and plans"),
+        _data("samples, for activations, blame and plans", labelled=True),
         Argument("--reference", "the float model to compare with", values.model),
     ],
 )
@@ -242,6 +246,25 @@ _EVERYWHERE = (
         describe=printing.findings,
         describe_saved=True,
         failed=actions.has_errors,
+    ),
+    Command(
+        "evaluate",
+        "Accuracy, agreement and SQNR of models on your data",
+        "net.circle small.circle --data photos/ --mean 127.5 --std 127.5",
+        tl.evaluate,
+        [
+            Argument(
+                "models", "files or variables; the first is the reference", values.model, nargs="+"
+            ),
+            _data("the samples to judge on", required=True, labelled=True),
+            Argument("--labels", "a variable, a table or an .npy file", values.variable_or_path),
+            Argument("--metric", "`kl`, or a notebook function", values.metric),
+            Argument("--by", "`sample` or `output` gives a row for each"),
+            Argument("--kernels", "reference, optimized, simulated or tflm"),
+            *(_SIGNATURE, _EXECUTOR, _TABLE_OUTPUT),
+        ],
+        save=export_table,
+        describe=printing.evaluation,
     ),
     Command(
         "compare",

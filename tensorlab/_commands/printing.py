@@ -36,6 +36,22 @@ def changes(model: tl.Model) -> str:
     return table(model.changes)
 
 
+def evaluation(frame: pd.DataFrame) -> str:
+    """Each interval stands beside its figure, and the notes follow the table."""
+    shown = frame.drop(columns="note", errors="ignore")
+    for name in [column.removesuffix("_low") for column in frame if str(column).endswith("_low")]:
+        ends = zip(shown[name], shown.pop(f"{name}_low"), shown.pop(f"{name}_high"), strict=True)
+        shown[name] = [_estimate(*each) for each in ends]
+    notes = zip(frame["model"], frame.get("note", ()), strict=False)
+    return "\n".join([table(shown), *(f"{model}: {note}" for model, note in notes if note)])
+
+
+def _estimate(value: float, low: float, high: float) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:.4g} ({low:.4g} to {high:.4g})" if low < high else f"{value:.4g}"
+
+
 def steps(model: tl.Model) -> str:
     return table(model.steps.round({"sqnr": 2, "seconds": 1}))
 

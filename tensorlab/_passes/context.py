@@ -89,6 +89,8 @@ class Context:
     grids: dict[int, TensorGrid] = field(default_factory=dict)
     origins: dict[int, str] = field(default_factory=dict)
     """Where each grid came from, in words."""
+    state: list[tuple[int, int]] = field(default_factory=list)
+    """Each input that takes a stream's state, with the position of the output that feeds it."""
     obeyed: set[int] = field(default_factory=set)
     """The positions of the overrides that named something here."""
     cut: set[int] = field(default_factory=set)

@@ -106,6 +106,8 @@ class Target:
     """What the inspector offers."""
     legacy_weights: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Like `weights`, for the types of activations that it runs and that we do not write."""
+    variable_types: tuple[str, ...] = ()
+    """The integer types that its resource variables can hold."""
     unfusable: tuple[str, ...] = ()
     """The fused activations that its integer kernels lack."""
     copies_codes: bool = True

@@ -133,5 +133,6 @@ LITERT = Target(
         **dict.fromkeys(("int8", "int16"), ("int4", "int8")),
     },
     offered_activations=("dynamic", "int8", "int16"),
+    variable_types=("int8", "int16"),
     unfusable=("TANH", "SIGN_BIT"),
 )
