@@ -14,34 +14,46 @@ from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._core.keys import resolve
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.qconfig import Config, is_config, read_config
+from tensorlab._optimize.inherited import follow_moves, warn_of_earlier_loss, with_inherited
 from tensorlab._optimize.options import QuantizeOptions
-from tensorlab._passes.context import IntegerRequest, Precision
+from tensorlab._passes.context import Inherited, IntegerRequest, Precision
+from tensorlab._passes.inheriting import inherit
 from tensorlab._passes.integer.pipeline import IntegerQuantizer
 from tensorlab._passes.overrides import Override, parse_overrides
+from tensorlab._passes.rewrites.mediapipe import with_builtin_twins
 from tensorlab._passes.weights import SettledWeight
 from tensorlab._targets import TARGETS, Target
 
 
 def quantize_integer(
-    graph: Graph, options: QuantizeOptions, target: TargetName, settled: Mapping[Key, SettledWeight]
+    graph: Graph,
+    options: QuantizeOptions,
+    target: TargetName,
+    settled: Mapping[Key, SettledWeight],
+    inherited: Inherited,
 ) -> tuple[Graph, list[Change]]:
     """Without a scheme, weights get the target's default. `ranges` win over those from `data`."""
     request = integer_request(graph, options, TARGETS[target])._replace(settled=settled)
-    if options.data is None and (options.ranges is None or options.calibration is not None):
+    request = follow_moves(request, inherited)
+    has_ranges = options.ranges is not None or inherited.ranges
+    if options.data is None and (not has_ranges or options.calibration is not None):
         raise ArgumentError(
             f"{request.default.activations} activations need calibrating: pass data= with some "
             "real inputs, or else ranges= from calibrate()"
         )
     known = {} if options.ranges is None else read_ranges(graph, options.ranges)
     quantizer = IntegerQuantizer(graph, TARGETS[target], request)
+    measured = {}
     if options.data is not None:
-        known = read_ranges(graph, _calibrate(quantizer, request, options, TARGETS[target])) | known
-    return quantizer.finish(known)
+        measured = read_ranges(graph, _calibrate(quantizer, request, options, TARGETS[target]))
+    warn_of_earlier_loss(graph, request)
+    return quantizer.finish(with_inherited(request, options, measured, known))
 
 
 def measure_ranges(graph: Graph, options: QuantizeOptions, target: Target) -> pd.DataFrame:
     """The ranges that `quantize_integer` finds in the data."""
-    request = integer_request(graph, options, target)
+    graph, inherited, _ = inherit(with_builtin_twins(graph)[0])
+    request = follow_moves(integer_request(graph, options, target), inherited)
     return _calibrate(IntegerQuantizer(graph, target, request), request, options, target)
 
 
@@ -58,6 +70,7 @@ def integer_request(graph: Graph, options: QuantizeOptions, rules: Target) -> In
         _edge_type(rules, "input_type", options.input_type, default),
         _edge_type(rules, "output_type", options.output_type, default),
         chosen,
+        is_output_type_given=options.output_type is not None,
     )
 
 

@@ -10,6 +10,8 @@ from tensorlab._core.schemes import Scheme
 from tensorlab._formats.qconfig import is_config
 from tensorlab._optimize.integer_model import quantize_integer
 from tensorlab._optimize.options import QuantizeOptions
+from tensorlab._passes.context import Inherited
+from tensorlab._passes.inheriting import inherit
 from tensorlab._passes.overrides import parse_overrides, resolve_overrides
 from tensorlab._passes.rewrites.mediapipe import with_builtin_twins
 from tensorlab._passes.weights import layer_outputs, quantize_weights
@@ -21,11 +23,12 @@ Built = tuple[Graph, list[Change]]
 
 def run_pipeline(graph: Graph, options: QuantizeOptions) -> Built:
     graph, replaced = with_builtin_twins(graph)
-    result, changes = _run_stages(graph, options)
-    return result, replaced + changes
+    graph, inherited, undone = inherit(graph) if options.is_integer else (graph, Inherited(), [])
+    result, changes = _run_stages(graph, options, inherited)
+    return result, replaced + undone + changes
 
 
-def _run_stages(graph: Graph, options: QuantizeOptions) -> Built:
+def _run_stages(graph: Graph, options: QuantizeOptions, inherited: Inherited) -> Built:
     implied = ONE.name if is_config(options.overrides) else graph.target  # one-quantize's config
     target = choose_target(options.target, implied)
     executor, signature = options.executor, options.signature
@@ -39,7 +42,7 @@ def _run_stages(graph: Graph, options: QuantizeOptions) -> Built:
         options = replace(options, data=held)
         settled = settle_weights(graph, schemes, held, target, signature, executor)
     if options.is_integer:
-        return quantize_integer(graph, options, target, settled)
+        return quantize_integer(graph, options, target, settled, inherited)
     dynamic = options.activations == "dynamic"
     return quantize_weights(
         graph, schemes, target=target, dynamic=dynamic, settled=settled, executor=executor

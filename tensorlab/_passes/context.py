@@ -9,6 +9,7 @@ from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import DTYPES, Array, DType
 from tensorlab._core.errors import warn
 from tensorlab._core.graph import Change, Graph, Key
+from tensorlab._core.quantization import Quantization
 from tensorlab._core.schemes import Scheme
 from tensorlab._core.storage import Blob, Values
 from tensorlab._numerics.arithmetic import TensorGrid
@@ -50,6 +51,24 @@ class Precision(NamedTuple):
         return cls(activations, target.weight_scheme(activations, weights))
 
 
+class Inherited(NamedTuple):
+    """What is known of a float model's grids, from training or from its integer form."""
+
+    types: tuple[str, ...] = ()
+    """Those of the integer model's activations; none for a model from training."""
+    ranges: Mapping[Key, Range] = {}
+    implied: Mapping[Key, Range] = {}
+    """Bounds on the other activations, which follow from those ranges."""
+    scales: Mapping[Key, Quantization] = {}
+    """The grids that weights lie on."""
+    moved: Mapping[Key, Key] = {}
+    """The tensor that took the place of each one that is gone."""
+
+    @property
+    def origin(self) -> str:
+        return f"the {' and '.join(self.types)} model" if self.types else "training"
+
+
 class IntegerRequest(NamedTuple):
     """What the user asked for. None stands for float32 throughout."""
 
@@ -60,6 +79,8 @@ class IntegerRequest(NamedTuple):
     """Weakest first."""
     settled: Mapping[Key, SettledWeight] = {}
     """The weights that GPTQ was asked for."""
+    inherited: Inherited = Inherited()
+    is_output_type_given: bool = False
     cut_ranges: bool = False
     """Whether to cut ranges to what readers see, even if the target's own quantizer does not."""
 
@@ -84,6 +105,12 @@ class Context:
     """The quantized form of a node's constants, by input position."""
     masks: set[int] = field(default_factory=set)
     """Activations that must stay float, because they hold an attention mask or infinities."""
+    inherited: set[int] = field(default_factory=set)
+    """The tensors whose ranges the model brought along."""
+    overridden: set[Node] = field(default_factory=set)
+    """The nodes that an override keeps float."""
+    float_outputs: set[int] = field(default_factory=set)
+    """The model's outputs that must not be rounded."""
     types: dict[int, DType] = field(default_factory=dict)
     """The activations that become integers."""
     grids: dict[int, TensorGrid] = field(default_factory=dict)

@@ -8,6 +8,7 @@ from tensorlab._core.dtypes import DType, Format
 from tensorlab._core.errors import UnsupportedError
 from tensorlab._core.graph import Operator, Tensor
 from tensorlab._core.schemes import Scheme
+from tensorlab._ops.lstm import LSTMS
 from tensorlab._ops.operators import fused_activation, rule_of
 from tensorlab._ops.weights import StoredWeight
 
@@ -140,7 +141,8 @@ class Target:
         `tensors` are those of the operator's subgraph.
         """
         row, name = self.support(op), activations.name
-        if name not in row.versions or fused_activation(op) in self.unfusable:
+        is_unfusable = fused_activation(op) in self.unfusable and op.type not in LSTMS
+        if name not in row.versions or is_unfusable:
             return Refusal(f"target {self.name!r} has no {name} kernel for it")
         if reason := row.refuses(op, tensors):
             return Refusal(reason)
@@ -192,8 +194,9 @@ class Target:
 
     def last_step(self, op: Operator) -> Operator:
         """What decides the output's grid: the operator, or a TANH that is fused into it."""
-        # In a recurrent layer, which has no integer kernel, the option is about the cell.
+        # In a recurrent layer the option is about the cell.
         is_fused = fused_activation(op) == "TANH" and "TANH" not in self.unfusable
+        is_fused &= op.type not in LSTMS
         return replace(op, type="TANH") if is_fused and self.support(op).versions else op
 
     def fixed_output(self, op: Operator, dtype: DType) -> tuple[float, int] | None:

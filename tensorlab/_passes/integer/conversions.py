@@ -43,7 +43,9 @@ def insert_conversions(editor: Editor, context: Context) -> None:
         for index in editor.activations(node.op.outputs):
             _set_type(editor, context, index, dtype)
     editor.outputs = [
-        as_type(index, _edge_type(editor, context, index, context.request.output_type), None)
+        index
+        if index in context.float_outputs
+        else as_type(index, _edge_type(editor, context, index, context.request.output_type), None)
         for index in editor.outputs
     ]
 
@@ -88,7 +90,10 @@ def _set_type(editor: Editor, context: Context, index: int, dtype: DType | None)
 
 def _require_range(editor: Editor, context: Context, index: int) -> None:
     if index not in context.ranges:
+        lack = "ranges has no row for"
+        if (inherited := context.request.inherited).ranges:
+            lack = f"the ranges from {inherited.origin} have none for"
         raise ArgumentError(
-            f"ranges has no row for {editor.mention(index)}: add one, or pass data= as well, "
+            f"{lack} {editor.mention(index)}: add one to ranges=, or pass data= as well, "
             "to calibrate what is missing"
         )

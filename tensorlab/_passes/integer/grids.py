@@ -7,11 +7,13 @@ import numpy as np
 from tensorlab._core.graph import ABSENT
 from tensorlab._core.quantization import accumulator_scale
 from tensorlab._numerics.arithmetic import TensorGrid
+from tensorlab._ops.lstm import LSTMS
 from tensorlab._ops.operators import rule_of
 from tensorlab._passes.context import Context
 from tensorlab._passes.editor import Editor, Node
 from tensorlab._passes.integer import operands
 from tensorlab._passes.integer.conversions import convert
+from tensorlab._passes.integer.lstm import settle_lstm
 
 _LARGEST_MULTIPLIER = 255
 """XNNPACK refuses a kernel that would multiply its integer sums by 256 or more."""
@@ -42,11 +44,24 @@ def propagate_backward(editor: Editor, context: Context) -> None:
                 imposed.add(index)
 
 
+def keep_inherited_grids(editor: Editor, context: Context) -> None:
+    """Put back the grids that the model brought along, whatever their readers would prefer."""
+    inherited = context.request.inherited
+    for index in context.inherited.intersection(context.types):
+        low, high, _ = context.ranges[index] = inherited.ranges[editor.number, index]
+        grid = TensorGrid.of_range(low, high, context.types[index], context.target)
+        _set(
+            context, index, grid, f"with the range {low:.4g} to {high:.4g} from {inherited.origin}"
+        )
+
+
 def propagate_forward(editor: Editor, context: Context) -> None:
     """First operator first, settle the grids of the outputs, and quantize the constants."""
     for node in editor.nodes():
         if node in context.conversions:
             _settle_conversion(editor, context, node)
+        elif node in context.precisions and node.op.type in LSTMS:
+            settle_lstm(editor, context, node)
         elif node in context.precisions:
             _settle_layer(editor, context, node)
 

@@ -13,6 +13,7 @@ from tensorlab._core.storage import ArrayValues, boxes
 from tensorlab._numerics.arithmetic import TensorGrid, bias_codes, scale_floor
 from tensorlab._numerics.fitting import MASK
 from tensorlab._numerics.gptq import uncompensated
+from tensorlab._numerics.recoding import recode
 from tensorlab._numerics.tensor import quantize, quantize_with
 from tensorlab._ops.operators import rule_of
 from tensorlab._passes.context import Context, Range
@@ -58,7 +59,9 @@ def rounded_weight(editor: Editor, context: Context, node: Node) -> TensorData:
     settled = context.request.settled.get((editor.number, index))
     if settled and settled.data and settled.data.dtype.name == scheme.dtype:
         return settled.data
-    return _rounded(editor, context, index, scheme, rule.operand(rule.affine[1]).channel_axis)
+    axis = rule.operand(rule.affine[1]).channel_axis
+    recoded = _recoded(editor, context, index, scheme, axis)
+    return recoded or _rounded(editor, context, index, scheme, axis)
 
 
 def grid_at(context: Context, node: Node, position: int) -> TensorGrid:
@@ -98,6 +101,31 @@ def _rounded(
     return context.rounded[recipe]
 
 
+def _recoded(
+    editor: Editor, context: Context, index: int, scheme: Scheme, axis: int | None
+) -> TensorData | None:
+    """A weight that lies on a grid already keeps it, unless a method for a new one is asked for."""
+    inherited, tensor = context.request.inherited, editor.tensors[index]
+    if not (old := inherited.scales.get((editor.number, index))) or scheme.method != "minmax":
+        return None
+    recipe = (tensor.data, tensor.shape, scheme, axis, old)
+    if recipe not in context.rounded:
+        if not (found := recode(editor.data(index), old, scheme, axis, context.target.name)):
+            return None
+        context.rounded[recipe], share = found
+        if share:
+            reason = (
+                f"{share:.1%} of its channels were rounded again, as their codes from "
+                f"{inherited.origin} reach beyond {scheme.dtype}; the others are exact"
+            )
+            editor.report(index, "rescaled", reason)
+    return context.rounded[recipe]
+
+
+def bias_on(data: TensorData, dtype: DType, unit: Quantization, target: Target) -> TensorData:
+    return _with_codes(data, bias_codes(data.real(), unit.scale, target.arithmetic), dtype, unit)
+
+
 def _add_bias(editor: Editor, context: Context, node: Node) -> None:
     affine = rule_of(node.op).affine
     assert affine
@@ -114,10 +142,9 @@ def _add_bias(editor: Editor, context: Context, node: Node) -> None:
     least = np.maximum(finest, _FINEST_BIAS_SCALE) / input_scale
     weights = _widen(editor, context, node, weight, least)
     scale = accumulator_scale(input_scale, weights.scale).astype(np.float32)
-    codes = bias_codes(values, scale, context.target.arithmetic)
     dtype = DTYPES["int32" if activations.bits == 8 else "int64"]
     quantization = Quantization(scale, axis=None if weights.axis is None else values.ndim - 1)
-    context.constants[node][bias] = _with_codes(data, codes, dtype, quantization)
+    context.constants[node][bias] = bias_on(data, dtype, quantization, context.target)
 
 
 def _widen(

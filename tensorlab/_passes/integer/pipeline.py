@@ -11,9 +11,12 @@ from tensorlab._ops.operators import rule_of
 from tensorlab._passes.context import Context, IntegerRequest, Pass, Range, run_passes
 from tensorlab._passes.editor import Editor
 from tensorlab._passes.integer import grids
+from tensorlab._passes.integer.branches import branch_weights, quantize_branch_weights
 from tensorlab._passes.integer.conversions import insert_conversions
+from tensorlab._passes.integer.lstm import claim_lstm_states
 from tensorlab._passes.integer.masks import defuse_masks
 from tensorlab._passes.integer.operands import rounded_weight
+from tensorlab._passes.integer.outputs import spare_outputs, warn_of_shared_outputs
 from tensorlab._passes.integer.precisions import assign_precisions
 from tensorlab._passes.integer.restoring import restore_weights
 from tensorlab._passes.integer.storing import select_kernels, store_constants, store_grids
@@ -41,12 +44,16 @@ def _warn_of_batch_norms(editor: Editor, context: Context) -> None:
 BEFORE_CALIBRATION: list[Pass] = [assign_precisions]
 AFTER_CALIBRATION: list[Pass] = [
     _warn_of_batch_norms,
+    spare_outputs,
     cut_ranges,
     defuse_masks,
+    claim_lstm_states,
     insert_conversions,
     grids.grids_from_ranges,
     grids.propagate_backward,
+    grids.keep_inherited_grids,
     grids.propagate_forward,
+    warn_of_shared_outputs,
     store_constants,
     store_grids,
     select_kernels,
@@ -69,13 +76,17 @@ class IntegerQuantizer:
         for number, editor in self._editors.items():
             editor.changes += [change for change in restored if change.subgraph == number]
             run_passes(BEFORE_CALIBRATION, editor, self._contexts[number])
+        self._request, self._in_branches = request, branch_weights(self._graph)
+        inner = {key for item in self._in_branches.items() for key in (item[0], *item[1])}
         for rank, override in enumerate(request.overrides):
-            if not any(rank in context.obeyed for context in self._contexts.values()):
+            is_obeyed = any(rank in context.obeyed for context in self._contexts.values())
+            if not is_obeyed and inner.isdisjoint(override.keys):
                 raise TensorKeyError(
                     f"the override {override.pattern!r} names no layer of {graph.name} that can "
                     "become integer: name the output or a float constant of an operator"
                 )
-        if not any(context.precisions for context in self._contexts.values()):
+        self._has_layers = any(context.precisions for context in self._contexts.values())
+        if not (self._has_layers or self._in_branches):
             raise _nothing_to_do(self._graph, self._editors.values())
 
     def graph_to_calibrate(self) -> Graph:
@@ -91,8 +102,12 @@ class IntegerQuantizer:
         graph, changes = self._given, []
         for number, context in self._contexts.items():
             context.ranges |= {i: ends for (n, i), ends in ranges.items() if n == number}
+            brought = self._request.inherited.ranges
+            context.inherited = {
+                i for i, r in context.ranges.items() if brought.get((number, i)) is r
+            }
         ready = {n for n, each in self._contexts.items() if each.ranges and each.precisions}
-        if not ready:
+        if self._has_layers and not ready:
             raise UnsupportedError(
                 f"the ranges cover no operator of {graph.name} that can be quantized: "
                 "make them with calibrate(), for the signature that you want"
@@ -105,6 +120,9 @@ class IntegerQuantizer:
                 changes += sorted(editor.changes, key=lambda change: change.id)
             else:
                 changes += self._left_alone(number)
+        if self._in_branches:
+            graph, weights = quantize_branch_weights(graph, self._target, self._request)
+            changes += weights
         return replace(graph, quantized_for=self._target.name), changes
 
     def _left_alone(self, number: int) -> list[Change]:
@@ -143,8 +161,6 @@ def _check_structure(graph: Graph, number: int) -> None:
 
 
 def _nothing_to_do(graph: Graph, editors: Iterable[Editor]) -> UnsupportedError:
-    if any(t.quant and t.quant.scale is not None and not t.is_constant for _, t in graph.tensors()):
-        return UnsupportedError(f"{graph.name} is quantized already: start from its float model")
     reasons = [c.reason for editor in editors for c in editor.changes if c.action == "kept"]
     why = "; ".join(list(dict.fromkeys(reasons))[:3]) or "it has no float32 activation"
     return UnsupportedError(f"no operator of {graph.name} can become integer ({why})")

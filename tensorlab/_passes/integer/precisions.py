@@ -7,6 +7,7 @@ from tensorlab._core.dtypes import DTYPES
 from tensorlab._core.errors import UnsupportedError
 from tensorlab._core.graph import ABSENT, Operator
 from tensorlab._core.schemes import Scheme
+from tensorlab._ops.lstm import LSTMS
 from tensorlab._ops.operators import rule_of
 from tensorlab._passes.context import Context, Precision
 from tensorlab._passes.editor import Editor, Node
@@ -24,6 +25,7 @@ def assign_precisions(editor: Editor, context: Context) -> None:
             continue
         asked = _requested(editor, context, node, named)
         if asked is None:
+            context.overridden.add(node)
             keep_float(editor, context, node, "an override says so")
         elif obstacle := _obstacle(editor, context, node, asked):
             keep_float(editor, context, node, obstacle)
@@ -73,7 +75,11 @@ def _obstacle(editor: Editor, context: Context, node: Node, asked: Precision) ->
     op = node.op
     if isinstance(kernel := context.target.kernel(op, editor.tensors, asked.activations), Refusal):
         return kernel.reason
-    if any(editor.tensors[index].is_variable for index in op.inputs if index != ABSENT):
+    states = [index for index in op.inputs if index != ABSENT and editor.tensors[index].is_variable]
+    if op.type in LSTMS:
+        if not all(editor.sole_reader(i) and i not in editor.inputs for i in states):
+            return "its states are also used outside it"
+    elif states:
         return "it reads a state that lasts between runs"
     if affine := rule_of(op).affine:
         constants = editor.float_constants(node)

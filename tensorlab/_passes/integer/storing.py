@@ -13,14 +13,14 @@ from tensorlab._targets import Kernel
 
 Place = tuple[Node, int]
 
-_FEW_STEPS = 16
+FEW_STEPS = 16
 
 
 def store_grids(editor: Editor, context: Context) -> None:
     for index, grid in context.grids.items():
         quant, reason = params_of(grid.quantization), f"{grid.dtype}, {context.origins[index]}"
         low, high, _ = context.ranges[index]
-        if 0 < (steps := (high - low) / grid.scale) < _FEW_STEPS:
+        if 0 < (steps := (high - low) / grid.scale) < FEW_STEPS:
             # Nothing else in the file would show that the grid is far too coarse for the values.
             quant = replace(
                 quant, min=np.array([low], np.float32), max=np.array([high], np.float32)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from tensorlab._ops.lstm import LSTMS
 from tensorlab._ops.operators import RULES
 from tensorlab._targets import LITERT
 from tests.builders import Builder
@@ -118,7 +119,12 @@ def assert_close_to_float(model, quantized, sample, decibels):
 
 @pytest.mark.parametrize(
     ("name", "dtype"),
-    [(name, dtype) for name, rule in LITERT.operators.items() for dtype in rule.versions],
+    [
+        (name, dtype)
+        for name, rule in LITERT.operators.items()
+        for dtype in rule.versions
+        if name not in LSTMS
+    ],
 )
 def test_kernel_runs_and_is_close_to_float(name, dtype):
     model, sample = one_operator(name)

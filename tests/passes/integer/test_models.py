@@ -332,9 +332,7 @@ def test_a_bad_request_names_the_remedy(scheme, options, message):
         cnn().quantize(scheme, **{"data": IMAGES} | options)
 
 
-def test_an_integer_or_damaged_model_is_refused():
-    with pytest.raises(tl.TensorlabError, match="quantized already"):
-        full(full(cnn(), IMAGES), IMAGES)
+def test_a_damaged_model_is_refused():
     b = Builder()
     with pytest.raises(tl.TensorlabError, match=r"operator 0 \(ADD\)"):
         full(b.model(b.op("ADD", [b.input("x", (1,)), 99], "y", (1,))), IMAGES)

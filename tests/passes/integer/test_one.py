@@ -174,7 +174,8 @@ def test_fixed_outputs_beat_the_backward_pass_and_travel_forward(name, dtype, ex
     b = Builder()
     x = b.op(name, [b.input("x", (1, 4))], "fixed", (1, 4))
     out = b.op("RESHAPE", [x, b.ints("shape", [4])], "flat", (4,))
-    q = quantized(b, out, dtype=dtype, ranges=dict.fromkeys(("x", "fixed", "flat"), (-230, 460)))
+    ranges = dict.fromkeys(("x", "fixed", "flat"), (-230, 460))
+    q = quantized(b, out, dtype=dtype, ranges=ranges, output_type=dtype)
     assert grid(q, "fixed") == grid(q, "flat") == (dtype, pytest.approx(expected[0]), expected[1])
 
 
