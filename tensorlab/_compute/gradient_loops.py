@@ -26,13 +26,14 @@ def scatter_weighted(rows: Array, weights: Array, taps: Array, out: Array) -> No
 
 
 @kernel()
-def bin_gradients(values: Array, gradients: Array, low: float, high: float, sums: Array) -> None:
+def bin_gradients(values: Array, gradients: Array, low: float, high: float, sums: Array) -> float:
     """Add g, g*x, g*g, g*g*x and g*g*x*x to the bin of each value x, which is counted in bins.
 
-    Zeros are left out, as every grid holds them exactly.
+    Return the sum of (g*e)**2, where e is the error of rounding x to 256 levels from `low` to
+    `high`. Zeros are left out, as every grid holds them exactly.
     """
-    bins = len(sums)
-    density = bins / (high - low)
+    bins, rounding = len(sums), 0.0
+    density, step, levels = bins / (high - low), bins / 255, 255 / bins
     for at in range(values.size):
         value, gradient = values[at], gradients[at]
         if value != 0 and gradient != 0 and value == value:
@@ -43,3 +44,5 @@ def bin_gradients(values: Array, gradients: Array, low: float, high: float, sums
             row[2] += gradient * gradient
             row[3] += gradient * moment
             row[4] += moment * moment
+            rounding += (gradient * (place - int(place * levels + 0.5) * step)) ** 2
+    return rounding

@@ -96,3 +96,17 @@ def add_codes(rows: Array, scales: Array, zero_points: Array, totals: Array) -> 
         total = totals[row // share]
         _add(total, count, min(first, last), max(first, last), mean, spread)
         total[_ZEROS] += zeros if scale else count
+
+
+@kernel()
+def column_moments(rows: Array, out: Array) -> None:
+    """Fill `out` with each column's minimum, maximum, sum and sum of squares."""
+    low, high, total, squares = out[0], out[1], out[2], out[3]
+    low[:], high[:], total[:], squares[:] = np.inf, -np.inf, 0, 0
+    for at in range(rows.shape[0]):
+        row = rows[at]
+        for column in range(row.size):
+            value = row[column]
+            low[column], high[column] = min(low[column], value), max(high[column], value)
+            total[column] += value
+            squares[column] += value * value

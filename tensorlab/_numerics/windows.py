@@ -70,16 +70,17 @@ class PatchLayer:
         return np.ascontiguousarray(rows.T if self._is_depthwise else rows).reshape(self._weight)
 
     def patches(self, source: Array, positions: Array, padding: float = 0) -> Array:
-        """What some output positions are made from, with the shape (groups, positions, width)."""
+        """What some output positions are made from, with the shape (positions, taps, channels)."""
         taps = self.taps[positions]
         found = source.reshape(-1, self._depth)[taps]
         found[taps == PADDING] = padding
-        grouped = found.reshape(*taps.shape, self.groups, -1).transpose(2, 0, 1, 3)
-        return grouped.reshape(self.groups, len(taps), -1)
+        return found
 
-    def by_group(self, rows: Array) -> Array:
-        """Rows of the result, with the shape (groups, positions, outputs)."""
-        return rows.reshape(len(rows), self.groups, -1).swapaxes(0, 1)
+    def columns(self, rows: Array) -> Array:
+        """Patches, or rows of the result, in float32 with the shape (groups, width, positions)."""
+        grouped = rows.reshape(len(rows), -1, self.groups, rows.shape[-1] // self.groups)
+        columns = grouped.transpose(2, 1, 3, 0).astype(np.float32, "C")
+        return columns.reshape(self.groups, -1, len(rows))
 
     def backward(self, gradient: Array, weight: Array) -> Array:
         """The gradient of the input, from that of the result."""
@@ -92,9 +93,8 @@ class PatchLayer:
             scatter_weighted(np.ascontiguousarray(rows), weight.reshape(taps, -1), self.taps, out)
             out = out[:-1].reshape(*self._source, -1)
             return out[..., 0] if out.shape[-1] == 1 else out.sum(-1)
-        grouped = (self.by_group(rows) @ self.matrices(weight)).reshape(
-            self.groups, count, taps, -1
-        )
+        by_group = rows.reshape(count, self.groups, -1).swapaxes(0, 1)
+        grouped = (by_group @ self.matrices(weight)).reshape(self.groups, count, taps, -1)
         patches = np.ascontiguousarray(grouped.transpose(1, 2, 0, 3)).reshape(count, taps, -1)
         if taps == 1 and np.array_equal(self.taps[:, 0], np.arange(pixels)):
             return patches.reshape(self._source)

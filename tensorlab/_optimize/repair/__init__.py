@@ -5,28 +5,29 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from tensorlab._analysis.sensitivity.metrics import metric_for
 from tensorlab._core.errors import ArgumentError, warn
 from tensorlab._core.graph import Change, Graph
+from tensorlab._core.schemes import Scheme, family_of
 from tensorlab._numerics.gptq import uncompensated
-from tensorlab._ops.entry import entry_of
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._optimize.quantize import refuse_unused
-from tensorlab._optimize.repair.candidate import Recipe
+from tensorlab._optimize.repair.candidate import Candidate, Recipe
 from tensorlab._optimize.repair.judge import Judge
+from tensorlab._optimize.repair.layerwise import fit_layers
 from tensorlab._optimize.repair.ranges import search_ranges
 from tensorlab._optimize.repair.request import OptimizeRequest
-from tensorlab._optimize.repair.rewriting import calibrated
+from tensorlab._optimize.repair.rewriting import calibrated, try_rewrites
 from tensorlab._optimize.repair.search import OutOfTimeError, Search
+from tensorlab._optimize.repair.splitting import split
 from tensorlab._optimize.repair.steps import Step
 from tensorlab._passes.integer.restoring import restore_weights
+from tensorlab._passes.rewrites.mediapipe import with_builtin_twins
 from tensorlab._runtime.samples import samples
 from tensorlab._targets import TARGETS, choose_target
 
-_HELD_OUT = 4
-"""One sample in this many judges, and the others teach."""
 _FEW_SAMPLES = 8
 
 
@@ -40,15 +41,13 @@ def optimize(graph: Graph, data: object, request: OptimizeRequest) -> Optimized:
     deadline, options = time.monotonic() + request.time_limit, request.options
     refuse_unused(options, "input_type", "output_type")
     target = TARGETS[choose_target(options.target, graph.target)]
-    metric = metric_for(graph, entry_of(graph).outputs, request.metric)
-    given = list(samples(graph, data))
-    learning = [sample for at, sample in enumerate(given) if at % _HELD_OUT]
-    with Judge(graph, given[::_HELD_OUT], metric, None, options.executor) as judge:
-        search = Search(graph, target, given, learning, judge, deadline)
-        note = f"judged on {len(judge.samples)} of {len(given)} samples"
+    parts = split(graph, list(samples(graph, data)))
+    with Judge(graph, parts.held_out, request.metric, None, options.executor) as judge:
+        search = Search(graph, target, parts, judge, deadline)
+        note = f"judged on {len(parts.held_out)} of {len(parts.samples)} samples"
         search.start(lambda: calibrated(search, _first_recipe(graph, options)).build(note))
         with suppress(OutOfTimeError):
-            if learning:
+            if parts.learning:
                 _repair(search)
     _check_outcome(search, request)
     return Optimized(search.current.graph, search.current.changes, search.steps)
@@ -56,14 +55,33 @@ def optimize(graph: Graph, data: object, request: OptimizeRequest) -> Optimized:
 
 def _first_recipe(graph: Graph, options: QuantizeOptions) -> Recipe:
     """GPTQ is a step of its own, so that it does not learn from the held-out samples."""
-    source, changes = restore_weights(graph, [0]) if options.is_integer else (graph, [])
+    source, changes = with_builtin_twins(graph)
+    if options.is_integer:
+        source, restored = restore_weights(source, [0])
+        changes += restored
     scheme = options.weights and uncompensated(options.weights)
     return Recipe(source, replace(options, scheme=scheme), changes)
 
 
 def _repair(search: Search) -> None:
-    if search.current.recipe.options.is_integer:
-        search_ranges(search)
+    if not search.current.recipe.options.is_integer:
+        search.attempt("gptq", partial(_compensated, search))
+        try_rewrites(search)
+        return
+    try_rewrites(search)
+    rejected = search_ranges(search)
+    fit_layers(search, search.current.recipe)
+    if rejected:
+        fit_layers(search, rejected, ", with the ranges of the range search")
+
+
+def _compensated(search: Search) -> Candidate | None:
+    """GPTQ for a model whose activations stay float."""
+    recipe = search.current.recipe
+    scheme = recipe.options.weights or Scheme.parse("int8")
+    if family_of(scheme) != "integer":
+        return None
+    return recipe.with_options(scheme=replace(scheme, method="gptq"), data=search.learning).build()
 
 
 def _check_outcome(search: Search, request: OptimizeRequest) -> None:

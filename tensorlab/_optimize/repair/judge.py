@@ -8,15 +8,16 @@ from functools import partial
 
 import numpy as np
 
-from tensorlab._analysis.sensitivity.metrics import Metric, Outputs, OutputScore, Scorer
+from tensorlab._analysis.sensitivity.metrics import Outputs, OutputScore, Scorer, metric_for
 from tensorlab._compute.progress import track
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import ArgumentError
 from tensorlab._core.graph import Graph
+from tensorlab._ops.entry import entry_of
 from tensorlab._optimize.repair.shelf import Shelf
+from tensorlab._runtime.frames import Sample, like, refuse_nan, state_positions
 from tensorlab._runtime.loop import reduce_samples
-from tensorlab._runtime.samples import Sample
 from tensorlab._runtime.session import Session
 
 
@@ -27,11 +28,17 @@ class Judge(AbstractContextManager["Judge"]):
         self,
         graph: Graph,
         samples: Sequence[Sample],
-        metric: Metric,
+        metric: object,
         kernels: str | None,
         executor: Executor | None,
     ) -> None:
-        self.samples, self.metric = samples, metric
+        entry = entry_of(graph)
+        self.samples, self.metric = samples, metric_for(graph, entry.outputs, metric)
+        self._felt = self.metric.judged
+        """A stream's state is not scored, but errors in it reach the later frames."""
+        state = {output for _, output in state_positions(entry, samples[0])}
+        judged = tuple(at for at in self._felt if at not in state)
+        self.metric = self.metric._replace(judged=judged or self._felt)
         self._graph, self._kernels, self._executor = graph, kernels, executor
         self._wanted: Shelf[list[Array]] = Shelf()
         self._perfect = math.inf
@@ -50,8 +57,8 @@ class Judge(AbstractContextManager["Judge"]):
         self._wanted.__exit__()
 
     def score(self, graph: Graph) -> OutputScore:
-        pairs = zip(self.samples, self._wanted.read("outputs"), strict=True)
-        cases = ([*sample, *wanted] for sample, wanted in pairs)
+        pairs = zip(self.samples, self._wanted.read(0), strict=True)
+        cases = (like(sample, [*sample, *wanted]) for sample, wanted in pairs)
         runner, scorer = partial(_beside_reference, self._kernels), Scorer(self.metric)
         total, executor = len(self.samples), self._executor
         return reduce_samples(runner, [graph], cases, scorer, "Judging", total, executor).score
@@ -65,23 +72,28 @@ class Judge(AbstractContextManager["Judge"]):
         return math.inf if math.isnan(distance) else distance, -score.sqnr
 
     def _run_float_model(self) -> None:
-        scorer, energies = Scorer(self.metric), np.zeros(len(self.metric.judged))
+        scorer, energies = Scorer(self.metric), np.zeros(len(self._felt))
         with Session(self._graph) as session:
             for sample in track(self.samples, "Running the float model"):
                 outputs = _outputs(session, sample)
+                refuse_nan(self._graph, sample, outputs)
                 scorer.add([outputs])
-                self._wanted.append("outputs", [data.stored() for data in outputs])
-                judged = (outputs[at].real() for at in self.metric.judged)
+                self._wanted.append(0, [data.stored() for data in outputs])
+                judged = (outputs[at].real() for at in self._felt)
                 energies += [np.square(x[np.isfinite(x)], dtype=float).sum() for x in judged]
         if not energies.any():
             raise ArgumentError(
-                f"the outputs of {self._graph.name} are only zero or NaN on the held-out samples, "
+                f"the outputs of {self._graph.name} are only zero on the held-out samples, "
                 "so no model can be judged: check the data, or look with run(keep='all')"
             )
         self._perfect = scorer.score.value
-        keys = (session.outputs[at] for at in self.metric.judged)
+        keys = (session.outputs[at] for at in self._felt)
         pairs = zip(keys, energies / len(self.samples), strict=True)
-        self.weights = {key[1]: float(energy**-0.5) for key, energy in pairs if energy}
+        self.weights = {
+            key[1]: float(energy**-0.5)
+            for key, energy in pairs
+            if energy and self._graph.tensor(key).dtype.kind == "float"
+        }
 
 
 def _outputs(session: Session, sample: Sample) -> list[TensorData]:
@@ -95,4 +107,9 @@ def _beside_reference(
     """The runner for samples that have the float model's outputs behind their inputs."""
     with Session(graph, kernels=kernels) as session:
         count = len(session.entry.inputs)
-        yield lambda case: [list(map(TensorData.of, case[count:])), _outputs(session, case[:count])]
+
+        def run(case: Sample) -> list[Outputs]:
+            wanted = list(map(TensorData.of, case[count:]))
+            return [wanted, _outputs(session, like(case, case[:count]))]
+
+        yield run

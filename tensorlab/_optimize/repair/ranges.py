@@ -4,26 +4,30 @@ A narrower range rounds more finely and clips more. Gradients price both for eve
 every pair of ends at once, so no trial is needed but the judge's.
 """
 
+import operator
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
 
+from tensorlab._analysis.calibration.ranges import read_ranges
 from tensorlab._analysis.gradients import Backward, Gradients
 from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Change, Graph, Subgraph
-from tensorlab._numerics.arithmetic import TensorGrid
+from tensorlab._numerics.arithmetic import TensorGrid, frozen
 from tensorlab._ops.operators import rule_of
-from tensorlab._optimize.repair.candidate import Candidate
+from tensorlab._optimize.repair.candidate import Candidate, Recipe
 from tensorlab._optimize.repair.rewriting import calibrated
 from tensorlab._optimize.repair.search import Search
 from tensorlab._runtime.loop import reduce_samples
 from tensorlab._targets import Target
 
 _BINS = 512
+_EDGES = np.arange(_BINS + 1)
+_UNSEEN = 2
 _CAUTIONS = {"range search": 1.0, "range search, bolder": 0.3}
 """How much of its estimated cost clipping is charged with."""
 
@@ -40,53 +44,74 @@ class SharedGrid(NamedTuple):
     high: float
 
 
-class RangeCosts:
-    """The reducer. For each edge of a tensor's bins it sums what clipping there would cost."""
+@dataclass
+class Prices:
+    """What errors in one tensor cost, summed over samples. Errors are counted in bins."""
 
-    def __init__(self, ends: Mapping[int, tuple[float, float]]) -> None:
-        self._ends = ends
-        self.clipping = {index: np.zeros((2, _BINS + 1)) for index in ends}
-        """From below and from above, in squared bins."""
-        self.rounding = dict.fromkeys(ends, 0.0)
-        """What independent errors of one bin would cost."""
+    clipping: Array = field(default_factory=lambda: np.zeros((2, _BINS + 1)))
+    """At each edge of the bins, from below and from above."""
+    noise: float = 0.0
+    """Independent errors of size 1."""
+    present: float = 0.0
+    """Rounding to the grid that it has, which for pixels may cost nothing."""
+    count: int = 0
 
-    def add(self, run: Backward) -> None:
+    @classmethod
+    def of(cls, values: Array, gradient: Array, low: float, high: float) -> "Prices":
         from tensorlab._compute.gradient_loops import bin_gradients
 
-        edges = np.arange(_BINS + 1)
+        sums = np.zeros((_BINS + 1, 5))
+        present = bin_gradients(
+            frozen(values).ravel(), frozen(gradient).ravel(), low, high, sums[1:]
+        )
+        below = sums.cumsum(0).T
+        g, gx, gg, ggx, ggxx = np.stack([below, below[:, -1:] - below], 1)
+        # Clipped values err together, which one draw of signs measures only roughly. Their cost as
+        # independent errors is steadier, and too low, so both count.
+        together, apart = (g * _EDGES - gx) ** 2, (gg * _EDGES - 2 * ggx) * _EDGES + ggxx
+        return cls(together + apart, below[2, -1], present, values.size)
+
+    def __add__(self, other: "Prices") -> "Prices":
+        return Prices(*map(operator.add, astuple(self), astuple(other)))
+
+    def with_unseen(self, lowest: float, highest: float) -> "Prices":
+        """Other samples will reach the tensor's extremes too, where these may have no gradient."""
+        cuts = np.stack([_EDGES - lowest, highest - _EDGES]).clip(0)
+        usual = self.noise / max(self.count, 1)
+        return replace(self, clipping=self.clipping + _UNSEEN * usual * cuts**2)
+
+
+class RangePrices:
+    """The reducer, for tensors and the ends that their bins span."""
+
+    def __init__(self, ends: Mapping[int, tuple[float, float]]) -> None:
+        self._ends, self.prices = ends, {index: Prices() for index in ends}
+
+    def add(self, run: Backward) -> None:
         for index, gradient in run.gradients:
             if index in self._ends:
-                sums = np.zeros((_BINS + 1, 5))
-                values = run.values[index].flatten()
-                bin_gradients(values, gradient.flatten(), *self._ends[index], sums[1:])
-                below = sums.cumsum(0).T
-                g, gx, gg, ggx, ggxx = np.stack([below, below[:, -1:] - below], 1)
-                # Clipped values err together, which one draw of signs measures only roughly.
-                # Their cost as independent errors is steadier, and too low, so both count.
-                self.clipping[index] += (
-                    (g * edges - gx) ** 2 + (gg * edges - 2 * ggx) * edges + ggxx
-                )
-                self.rounding[index] += below[2, -1]
+                self.prices[index] += Prices.of(run.values[index], gradient, *self._ends[index])
 
     def empty(self) -> Self:
         return type(self)(self._ends)
 
     def merge(self, later: Self) -> None:
-        for index in self._ends:
-            self.clipping[index] += later.clipping[index]
-            self.rounding[index] += later.rounding[index]
+        for index, prices in later.prices.items():
+            self.prices[index] += prices
 
 
-def search_ranges(search: Search) -> None:
+def search_ranges(search: Search) -> Recipe | None:
+    """If no narrowing is kept, return the most cautious, which may pay once layers are fitted."""
     study = _RangeStudy(search)
-    for name, caution in _CAUTIONS.items():
-        search.attempt(name, partial(study.narrowed, caution))
+    kept = [search.attempt(name, partial(study.narrowed, c)) for name, c in _CAUTIONS.items()]
+    return None if any(kept) else next(iter(study.tried), None)
 
 
 class _RangeStudy:
     def __init__(self, search: Search) -> None:
         self._search, self._start = search, search.current
         self._whole = self._start.recipe.source.subgraphs[0]
+        self.tried: list[Recipe] = []
 
     def narrowed(self, caution: float) -> Candidate | None:
         recipe, changes = self._widest.recipe, []
@@ -102,6 +127,7 @@ class _RangeStudy:
         if not changes:
             return None
         recipe = replace(recipe.with_options(ranges=table), changes=[*recipe.changes, *changes])
+        self.tried.append(recipe)
         return recipe.build(f"{len(changes)} ranges narrowed")
 
     @cached_property
@@ -118,27 +144,33 @@ class _RangeStudy:
         return [shared for shared in found if saturating.isdisjoint(shared.members)]
 
     @cached_property
-    def _costs(self) -> RangeCosts:
+    def _prices(self) -> dict[int, Prices]:
+        """A copy has its source's errors, and no others."""
         search, recipe, whole = self._search, self._start.recipe, self._whole
         copies = {i for op in whole.operators if rule_of(op).copies for i in op.outputs}
         ends = {i: shared[1:] for shared in self._grids for i in shared.members if i not in copies}
         runner, samples = partial(Gradients, weights=search.judge.weights), search.learning
-        job = RangeCosts(ends), "Pricing ranges", len(samples), recipe.options.executor
-        return reduce_samples(runner, [recipe.source], search.in_time(samples), *job)
+        job = RangePrices(ends), "Pricing ranges", len(samples), recipe.options.executor
+        found = reduce_samples(runner, [recipe.source], search.in_time(samples), *job).prices
+        seen = read_ranges(recipe.source, self._widest.recipe.options.ranges)
+        return {
+            i: found[i].with_unseen(*np.interp(seen[0, i][:2], ends[i], (0, _BINS))) for i in ends
+        }
 
     def _best_ends(self, shared: SharedGrid, caution: float) -> tuple[float, float] | None:
-        priced = [index for index in shared.members if index in self._costs.rounding]
-        if not (rounding := sum(self._costs.rounding[index] for index in priced)):
-            return None
-        below, above = caution * np.sum([self._costs.clipping[index] for index in priced], 0)
+        prices = sum((self._prices[i] for i in shared.members if i in self._prices), Prices())
         edges = np.linspace(shared.low, shared.high, _BINS + 1)
-        lows, highs = np.flatnonzero(edges <= 0)[:, None], np.flatnonzero(edges >= 0)[::-1]
+        lows, highs = np.flatnonzero(edges <= 0)[:, None], np.flatnonzero(edges >= 0)
         uses = (use for index in shared.members for use in self._whole.uses.get(index, ()))
         if any(self._whole.operators[use.operator].type in _FLAT_BELOW for use in uses):
             lows = lows[:1]
-        costs: Array = below[lows] + above[highs] + rounding * ((highs - lows) / 255) ** 2 / 12
-        row, column = np.unravel_index(np.where(highs > lows, costs, np.inf).argmin(), costs.shape)
-        return (float(edges[row]), float(edges[highs[column]])) if row or column else None
+        below, above = caution * prices.clipping
+        costs = below[lows] + above[highs] + prices.noise * ((highs - lows) / 255) ** 2 / 12
+        costs[highs == lows] = np.inf
+        if not costs.min() < min(prices.present, costs[0, -1]):
+            return None
+        row, column = np.unravel_index(costs.argmin(), costs.shape)
+        return float(edges[row]), float(edges[highs[column]])
 
 
 def shared_grids(source: Subgraph, quantized: Graph, target: Target) -> Iterator[SharedGrid]:

@@ -1,8 +1,7 @@
 """Trying one repair after another, and keeping each only if the held-out output improves."""
 
-import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -12,17 +11,14 @@ from tensorlab._core.graph import Graph
 from tensorlab._optimize.plan.sizes import budgeted_size, format_for_target
 from tensorlab._optimize.repair.candidate import Candidate
 from tensorlab._optimize.repair.judge import Judge
+from tensorlab._optimize.repair.splitting import Split
 from tensorlab._optimize.repair.steps import Step, announce
-from tensorlab._runtime.samples import Sample
 from tensorlab._targets import Target
 
 T = TypeVar("T")
 
 Limit = Callable[[Graph, int], str | None]
 """Given a model and its size in bytes, says why it will not do, or None if it will."""
-
-_MAX_LEARNED_VALUES = 10**9
-_LEARNED_SAMPLES = 32, 1024
 
 
 class OutOfTimeError(Exception):
@@ -47,13 +43,12 @@ class Search:
         self,
         graph: Graph,
         target: Target,
-        samples: Sequence[Sample],
-        learning: Sequence[Sample],
+        split: Split,
         judge: Judge,
         deadline: float,
     ) -> None:
-        self.target, self.samples, self.judge = target, samples, judge
-        self.learning = _affordable(graph, learning)
+        self.target, self.judge = target, judge
+        self.samples, self.learning, _ = split
         self.limits: list[Limit] = []
         self.steps: list[Step] = []
         self._format, self._deadline = format_for_target(graph, target.name), deadline
@@ -116,16 +111,3 @@ class Search:
         for item in items:
             self.check_time()
             yield item
-
-
-def spread(samples: Sequence[T], count: int) -> list[T]:
-    """At most `count` of the samples, evenly spaced."""
-    count = min(count, len(samples))
-    return [samples[len(samples) * n // count] for n in range(count)]
-
-
-def _affordable(graph: Graph, samples: Sequence[Sample]) -> list[Sample]:
-    """Beyond these, more samples cost time and scratch space, and teach next to nothing."""
-    whole, (fewest, most) = graph.subgraphs[0], _LEARNED_SAMPLES
-    values = sum(whole.tensors[index].count for index in whole.producers)
-    return spread(samples, min(max(math.ceil(_MAX_LEARNED_VALUES / (values or 1)), fewest), most))
