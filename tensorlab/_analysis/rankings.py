@@ -33,6 +33,11 @@ class RankedTensor(NamedTuple):
     ranking: int
     """The operator that decided the order."""
     axis: int
+    operator: str
+
+    @property
+    def note(self) -> str:
+        return f"the rows that {self.operator} ranked were matched by likeness, not by their order"
 
 
 def ranked_tensors(graph: Graph, number: int) -> dict[Key, RankedTensor]:
@@ -43,14 +48,16 @@ def ranked_tensors(graph: Graph, number: int) -> dict[Key, RankedTensor]:
             count, axis = _RANKINGS[op.label]
             lists = (i for i in op.outputs[:count] if subgraph.has(i))
             found |= {
-                i: RankedTensor(at, axis if axis >= 0 else len(subgraph.tensors[i].shape) - 1)
+                i: RankedTensor(
+                    at, axis if axis >= 0 else len(subgraph.tensors[i].shape) - 1, op.label
+                )
                 for i in lists
             }
         elif sources := [index for index in op.inputs if index in found]:
             source = max(sources, key=found.__getitem__)
             for index in filter(subgraph.has, op.outputs):
                 if (kept := _row_axis(subgraph, source, found[source].axis, index)) is not None:
-                    found[index] = RankedTensor(found[source].ranking, kept)
+                    found[index] = found[source]._replace(axis=kept)
     return {
         (number, index): ranked
         for index, ranked in found.items()
@@ -70,10 +77,6 @@ def _row_axis(subgraph: Subgraph, source: int, axis: int, output: int) -> int | 
     return next(iter(same_lists or fitting), None)
 
 
-def ranking_note(graph: Graph, key: Key, ranked: RankedTensor) -> str:
-    return f"rows ranked by {graph.subgraphs[key[0]].operators[ranked.ranking].label} were matched"
-
-
 def with_rows_matched(
     ranked: Mapping[Key, RankedTensor],
     outputs: Collection[Key],
@@ -84,7 +87,7 @@ def with_rows_matched(
     result = dict(other)
     groups: dict[tuple[int, int, int], dict[Key, int]] = {}
     for key in ranked.keys() & reference.keys() & other.keys():
-        (ranking, axis), shape = ranked[key], reference[key].shape
+        (ranking, axis, _), shape = ranked[key], reference[key].shape
         if (
             shape == other[key].shape
             and axis < len(shape)
@@ -111,7 +114,7 @@ def _distances(reference: TensorData, other: TensorData, lists: int, rows: int) 
     )
     if reference.dtype.kind == "int" and reference.quantization is None:  # indices or classes
         unequal = (a[:, :, None, at] != b[:, None, :, at] for at in range(a.shape[2]))
-        return 4.0 * np.asarray(sum(unequal))
+        return np.asarray(4.0 * sum(unequal))
     spread = a.std(1, keepdims=True)
     a, b = (side / np.where(spread > 0, spread, 1) for side in (a, b))
     squares = np.square(a).sum(2)[:, :, None] + np.square(b).sum(2)[:, None]

@@ -62,13 +62,13 @@ def evaluate(
     )
 
 
-def _named(models: object) -> dict[str, Graph]:
+def _named(models: Any) -> dict[str, Graph]:
     if isinstance(models, Mapping):
         named = {str(name): _graph(model) for name, model in models.items()}
     else:
         is_one = isinstance(models, Model | str | bytes) or not isinstance(models, Iterable)
         named = {}
-        for number, graph in enumerate(map(_graph, [models] if is_one else models), 1):  # type: ignore[arg-type]
+        for number, graph in enumerate(map(_graph, [models] if is_one else models), 1):
             named[f"{graph.name} ({number})" if graph.name in named else graph.name] = graph
     if not named:
         raise ArgumentError("there is no model to evaluate")

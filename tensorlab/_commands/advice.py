@@ -5,7 +5,7 @@ import re
 _OPTIONS = "activations data format kernels layout max_bytes min_sqnr ranges signature target"
 _PHRASES = {
     r"data=tl\.stream\(frames\)": "--stream",
-    r"data=tl\.stream\(frames, state=": "--state INPUT=OUTPUT for each of (",
+    r"data=tl\.stream\(frames, state=(.*)\)": r"--state INPUT=OUTPUT for each of \1",
     "check=False": "--no-check",
 }
 _KEYWORD = re.compile(

@@ -48,6 +48,6 @@ def prepared(
     if photos and isinstance(data, Images):
         raise ArgumentError(f"--{next(iter(photos))} is for a folder: give it to tl.images instead")
     if photos:
-        numbers = {name: [*chain(*photos[name])] for name in ("mean", "std") if name in photos}
-        data = tl.images(data, labels=labels, **photos | numbers)
+        photos |= {name: [*chain(*photos[name])] for name in ("mean", "std") if name in photos}
+        data = tl.images(data, labels=labels, **photos)
     return tl.stream(data, state=dict(state) or None) if stream or state else data

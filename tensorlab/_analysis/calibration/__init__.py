@@ -2,13 +2,14 @@
 
 from concurrent.futures import Executor
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 import pandas as pd
 
 from tensorlab._analysis.calibration.methods import estimator_for
 from tensorlab._analysis.calibration.observer import RangeObserver
+from tensorlab._analysis.calibration.state import warn_of_unseen_state, with_feeds
 from tensorlab._analysis.tables import typed_frame
 from tensorlab._core.dtypes import FLOAT32, Array
 from tensorlab._core.errors import ArgumentError, UnsupportedError, warn
@@ -45,12 +46,17 @@ def calibrate(
     seen = RangeObserver(keys, estimator, estimator.needs_histograms)
     session = partial(Session, keep=keys, signature=signature)
     stream = samples(graph, data, signature)
+    stream = chain([first := next(stream)], stream)
     reduce_samples(session, [graph], stream, seen, "Calibrating", sample_count(data), executor)
     low, high = estimator.ranges(seen.histograms)
     _check_nans(graph, keys, seen.nans, valueless=np.isnan(low))
-    _warn_of_blank_inputs(graph, keys, blank=(low == 0) & (high == 0))
+    entry = entry_of(graph, signature)
+    blank = [key for key in compress(keys, (low == 0) & (high == 0)) if key in entry.inputs]
+    if not warn_of_unseen_state(entry, first, blank):
+        _warn_of_blank_inputs(graph, blank)
     found = zip(keys, np.nan_to_num(low), np.nan_to_num(high), seen.infinite, strict=True)
-    return typed_frame(((*key, graph.tensor(key).name, *rest) for key, *rest in found), _COLUMNS)
+    table = typed_frame(((*key, graph.tensor(key).name, *rest) for key, *rest in found), _COLUMNS)
+    return with_feeds(table, entry, first)
 
 
 def _float_activations(graph: Graph, signature: str | None) -> tuple[Key, ...]:
@@ -62,8 +68,7 @@ def _float_activations(graph: Graph, signature: str | None) -> tuple[Key, ...]:
     return tuple(key for key in keys if graph.tensor(key).dtype == FLOAT32)
 
 
-def _warn_of_blank_inputs(graph: Graph, keys: tuple[Key, ...], blank: Array) -> None:
-    found = [key for key in compress(keys, blank) if key[1] in graph.subgraphs[key[0]].inputs]
+def _warn_of_blank_inputs(graph: Graph, found: list[Key]) -> None:
     if found:
         others = f" (and {len(found) - 1} more inputs)" if found[1:] else ""
         warn(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tensorlab._analysis.calibration.state import state_end
 from tensorlab._core.dtypes import FLOAT32
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError
 from tensorlab._core.graph import Graph, Key
@@ -32,6 +33,15 @@ def read_ranges(graph: Graph, ranges: object) -> dict[Key, Range]:
             raise ArgumentError(f"ranges has {mention(graph, key)} twice: keep one of the two")
         found[key] = Range(*_checked_ends(graph, key, ends), infinite)
     return found
+
+
+def read_state(graph: Graph, ranges: object) -> list[tuple[Key, int]]:
+    """Each input that a table's `feeds` column names, with the position of the row's output."""
+    if not isinstance(ranges, pd.DataFrame) or "feeds" not in ranges:
+        return []
+    rows = ranges.reset_index(drop=not any(ranges.index.names)).to_dict("records")
+    feeding = (row for row in rows if isinstance(row["feeds"], str) and row["feeds"])
+    return [state_end(graph, _key_of(graph, row), row["feeds"]) for row in feeding]
 
 
 def _rows(graph: Graph, frame: pd.DataFrame) -> Iterator[tuple[Key, Any, bool]]:

@@ -18,12 +18,15 @@ from tensorlab._analysis.compare.masks import without_mask
 from tensorlab._analysis.compare.matching import Pair
 from tensorlab._analysis.compare.metrics import PairErrors, distance, measure
 from tensorlab._analysis.compare.topology import Topology
+from tensorlab._analysis.rankings import RankedTensor, ranked_tensors, with_rows_matched
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import RunError, TensorlabError, warn
 from tensorlab._core.graph import Graph, Key
 from tensorlab._formats.grids import grid_of, is_encoded
+from tensorlab._ops.entry import entry_of
 from tensorlab._passes.editor import Editor
+from tensorlab._runtime.frames import like, refuse_nan
 from tensorlab._runtime.loop import reduce_samples
 from tensorlab._runtime.samples import Sample
 from tensorlab._runtime.session import Session
@@ -94,6 +97,9 @@ class PairRunner(ExitStack):
         self._sessions: dict[int, Session] = {}
         self._cut: CutModel | None = None
         self._remarks: dict[str, None] = {}
+        self._ranked: Mapping[Key, RankedTensor] = {}
+        if isinstance(a, Graph) and isinstance(b, Graph):  # a dump has to agree in its order too
+            self._ranked = ranked_tensors(a, entry_of(a, job.signatures[0]).subgraph)
 
     def __call__(self, sample: Sample) -> ErrorTotals:
         a, b = self._values(0, sample), self._values(1, sample)
@@ -101,10 +107,18 @@ class PairRunner(ExitStack):
         both = {pair: values for pair, values in found.items() if not isinstance(values, str)}
         theirs = {pair.key(self._lead): values[1 - self._lead] for pair, values in both.items()}
         crossed = self._crossed(sample, theirs)
+        if self._ranked:
+            ours, outputs = {pair.a: values[0] for pair, values in both.items()}, self._job.outputs
+            theirs, crossed = (
+                with_rows_matched(self._ranked, outputs, ours, x) for x in (theirs, crossed)
+            )
+            found |= {pair: (ours[pair.a], theirs[pair.a]) for pair in both}
         errors = {
             pair: PairErrors(note=v) if isinstance(v, str) else self._measure(pair, *v, crossed)
             for pair, v in found.items()
         }
+        for pair in (pair for pair in both if pair.a in self._ranked):
+            errors[pair] = replace(errors[pair], note=self._ranked[pair.a].note)
         return ErrorTotals(errors, self._remarks)
 
     def _measure(self, pair: Pair, a: TensorData, b: TensorData, crossed: Values) -> PairErrors:
@@ -131,8 +145,10 @@ class PairRunner(ExitStack):
             self._sessions[number] = self.enter_context(session)
         session = self._sessions[number]
         if number != self._lead:
-            sample = session.inputs.fit(self._for_b(sample))
+            sample = like(sample, session.inputs.fit(self._for_b(sample)))
         values = session(sample)
+        if number == 0 and not any(self._dumped):
+            refuse_nan(side, sample, map(values.__getitem__, session.outputs))
         if session.reason:
             self._remarks[f"{side.name} was simulated in float: {session.reason}"] = None
         return values
@@ -185,7 +201,7 @@ class CutModel:
     def run(self, sample: Sequence[Array], theirs: Values) -> Values:
         if any(key not in theirs for key in self._keys):
             raise RunError("The two sides stopped agreeing on a tensor's shape")
-        return self.session([*sample, *(self._fed(k, theirs[k]) for k in self._keys)])
+        return self.session(like(sample, [*sample, *(self._fed(k, theirs[k]) for k in self._keys)]))
 
     def _fed(self, key: Key, data: TensorData) -> Array:
         dtype = self._graph.tensor(key).dtype

@@ -24,7 +24,8 @@ def sample_stream(aligned: Alignment, data: object) -> Iterator[Sample] | None:
             raise ArgumentError("both sides are dumps, so nothing runs on `data`: leave it out")
         return iter([[]])
     if not aligned.has_dump:
-        return None if data is None else samples(graph, data, signature)
+        others = [side for side in (aligned.b.side,) if isinstance(side, Graph)]
+        return None if data is None else samples(graph, data, signature, others)
     if data is None:
         return samples(graph, [_dumped_inputs(aligned)], signature) if aligned.computed else None
     first = list(islice(samples(graph, data, signature), 2))

@@ -21,7 +21,7 @@ from tensorlab._analysis.evaluate.runner import (
     SampleScores,
 )
 from tensorlab._analysis.evaluate.table import FIGURES, EvaluationTables
-from tensorlab._analysis.rankings import ranked_tensors, ranking_note
+from tensorlab._analysis.rankings import ranked_tensors
 from tensorlab._analysis.sensitivity.metrics import metric_for, users_value
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
@@ -91,7 +91,7 @@ def evaluate(
     runner = partial(EvaluationRunner, job)
     reduce_samples(runner, graphs, stream, measured, "Evaluating", total, executor, in_batches=True)
 
-    notes = [ranking_note(lead.graph, *each) for each in ranked.items()]
+    notes = [each.note for each in ranked.values()]
     shift = 0
     if known and classes:
         hits = np.sum([(s.hits, s.shifted_hits, s.trials) for s, *_ in measured.scores], 0)

@@ -140,23 +140,27 @@ class EvaluationRunner(ExitStack):
                 _sums(real, real if given is wanted else matched[key].real().reshape(-1))
                 for key, real in zip(job.judged, reals, strict=True)
             ]
-            counts = self._counts(sample, expected, got, matched) if job.classes else ()
-            value = (
-                job.metric([*wanted.values()], [*got.values()], label) if job.metric else math.nan
-            )
-            yield SampleScore(sums, *counts, metric=value)
+            score = SampleScore(sums)
+            if expected is not None:
+                score = self._with_counts(score, sample, expected, got, matched)
+            if job.metric:
+                score = score._replace(
+                    metric=job.metric([*wanted.values()], [*got.values()], label)
+                )
+            yield score
 
-    def _counts(
-        self, sample: Sample, expected: Array, got: Outputs, matched: Outputs
-    ) -> tuple[float, int, int, int, int, int]:
+    def _with_counts(
+        self, score: SampleScore, sample: Sample, expected: Array, got: Outputs, matched: Outputs
+    ) -> SampleScore:
         output = self._job.classes
         assert output
         classes = output.read(matched[output.key])
         agreed = np.count_nonzero(classes == expected) if classes.shape == expected.shape else 0
         best = output.best(classes if matched is got else output.read(got[output.key])).reshape(-1)
-        found = float(best[0]) if best.size == 1 else math.nan, int(agreed), expected.size
+        prediction = float(best[0]) if best.size == 1 else math.nan
+        score = score._replace(prediction=prediction, agreed=int(agreed), predictions=expected.size)
         if not self._job.has_labels or (label := sample[-1].reshape(-1)).dtype.kind == "f":
-            return *found, 0, 0, 0
+            return score
         if label.size != best.size:
             assert isinstance(sample, TaggedSample)
             raise ArgumentError(
@@ -164,7 +168,7 @@ class EvaluationRunner(ExitStack):
                 f"{got[output.key].name!r} makes {best.size} predictions: pick another with output="
             )
         hits, shifted = (int(np.count_nonzero(best - shift == label)) for shift in (0, 1))
-        return *found, hits, shifted, label.size
+        return score._replace(hits=hits, shifted_hits=shifted, trials=label.size)
 
 
 def _laid_out_like(data: TensorData, reference: TensorData) -> TensorData:

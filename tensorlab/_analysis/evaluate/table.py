@@ -98,14 +98,12 @@ class EvaluationTables:
     def _samples_of(self, model: int) -> pd.DataFrame:
         count = len(self.measured.scores)
         values = self.labels.values.reshape(count, -1) if self.labels else np.empty((count, 0))
+        label = values[:, 0] if values.shape[1] == 1 else np.full(count, np.nan)
         agreed, predictions = self._column(model, "agreed"), self._column(model, "predictions")
         columns: dict[str, Any] = {
             "model": self.models[model],
             "sample": np.arange(count),
-            "label": pd.array(
-                values[:, 0] if values.shape[1] == 1 else [None] * count,
-                "Float64" if values.dtype.kind == "f" and values.size else "Int64",
-            ),
+            "label": pd.Series(label).convert_dtypes(),
             "prediction": pd.array(self._column(model, "prediction") - self.shift, "Int64"),
             "flipped": agreed < predictions,
             "sqnr": _sqnr(self._column(model, "sums")),

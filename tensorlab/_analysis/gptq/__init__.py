@@ -27,6 +27,7 @@ from tensorlab._numerics.gptq import compensate, is_compensated, uncompensated
 from tensorlab._ops.entry import entry_of
 from tensorlab._passes.constants import Constant
 from tensorlab._passes.weights import SettledWeight, runnable_scheme
+from tensorlab._runtime.frames import frame_of
 from tensorlab._runtime.loop import reduce_samples
 from tensorlab._runtime.samples import Sample
 from tensorlab._runtime.session import Session
@@ -177,4 +178,6 @@ def _gather(
     head = replace(whole, operators=whole.operators[: last + 1], outputs=wanted)
     session, hessians = partial(Session, signature=signature), Hessians(number, inputs)
     models = [graph.with_subgraph(number, head)]
+    if any(map(frame_of, samples)):  # the next frame needs the state that the rest computes
+        session, models = partial(session, keep=[(number, index) for index in wanted]), [graph]
     return reduce_samples(session, models, samples, hessians, "Observing layers").finish()
