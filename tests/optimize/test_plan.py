@@ -254,7 +254,7 @@ def test_a_table_from_another_model_is_refused(sample, effects):
 def test_an_integer_plan_lists_weights_without_a_kernel_as_float(path):
     m = tl.open(path)
     data = np.random.default_rng(0).random((2, *m.inputs[0].shape), np.float32)
-    plan = m.plan(data, min_sqnr=5, activations="int8")
+    plan = m.plan(data, min_sqnr=5, activations="int16")  # the LSTM has no int16 kernel
     planned = [tl.Scheme(text).dtype for text in plan.table.scheme]
     assert "float32" in planned
     assert planned == m.quantize(plan).tensors.dtype[plan.table.id].tolist()
