@@ -1,0 +1,5 @@
+"""A model as an array of bytes in C source, which is how firmware takes it."""
+
+SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
+MAX_MODEL_BYTES = 64 << 20
+MAX_SOURCE_BYTES = 8 * MAX_MODEL_BYTES
