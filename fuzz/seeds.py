@@ -115,6 +115,19 @@ def models():
     )
 
 
+def c_arrays():
+    small = tl.from_recipe('operand { name: "x" shape { dim: 1 } } input: "x" output: "x"')
+    for name in "seed.cc", "seed.tflite.h", "seed.circle":
+        small.save(name)
+    yield from (Path(name).read_bytes() for name in ("seed.cc", "seed.h", "seed.tflite.h"))
+    content = Path("seed.circle").read_bytes()
+    for word in "%#x", "%d", "(char)%#o /* a */":
+        numbers = ", ".join(word.replace("%#o", "0%o") % byte for byte in content).encode()
+        yield numbers
+        yield b'std::array<uint8_t, 1> m = {{%s}}; char *s[] = {"}"}; int m_len = 1;' % numbers
+    yield b'char m[] = "%s" "\\0\\n";' % b"".join(b"\\x%02x" % byte for byte in content)
+
+
 def recipes():
     yield from (text.encode() for text in _RECIPES)
     for model in _models():

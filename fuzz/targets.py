@@ -23,9 +23,9 @@ class Target(NamedTuple):
     uses: list[Callable]
 
 
-def as_file(data):
-    Path("input").write_bytes(data)
-    return Path("input")
+def as_file(data, name="input"):
+    Path(name).write_bytes(data)
+    return Path(name)
 
 
 def constants(model):
@@ -130,7 +130,13 @@ TARGETS = {
             if_small(lambda m: tl.compare(m, seeds.layers())),
             if_small(lambda m: write_report(m._graph, "report.html")),
             lambda m: m.with_batch(2),
+            lambda m: m.with_shapes(),
         ],
+    ),
+    "c_arrays": Target(
+        seeds.c_arrays,
+        lambda data: tl.open(as_file(data, "input.cc")),
+        [repr, lambda m: saves_what_opens(m, "saved.cc")],
     ),
     "dumps": Target(
         seeds.dumps,

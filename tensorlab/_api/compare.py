@@ -9,6 +9,7 @@ import pandas as pd
 from tensorlab._api.model import Model
 from tensorlab._api.trace import Trace
 from tensorlab._core.errors import ArgumentTypeError
+from tensorlab._formats.c_arrays import has_c_suffix
 from tensorlab._formats.dumps.payload import head
 from tensorlab._formats.files import PathLike, as_path
 from tensorlab._formats.flatbuffer.identify import format_in
@@ -79,7 +80,7 @@ def _side(given: object) -> "Side":
         )
     path = as_path(given)
     if not path.is_dir():
-        is_model = format_in(head(open_source(path), 8))
+        is_model = format_in(head(open_source(path), 8)) or has_c_suffix(path)
         if is_model or path.suffix.lower() in (".circle", ".tflite"):
             return read_model(path)
     return Dump.of(path.name, read_many(path))

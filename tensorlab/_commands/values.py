@@ -13,6 +13,7 @@ import xarray as xr
 import tensorlab as tl
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError, MissingFileError, suggest
 from tensorlab._core.keys import KeyLike
+from tensorlab._formats.c_arrays import has_c_suffix
 from tensorlab._formats.files import as_path
 from tensorlab._formats.flatbuffer.writer import format_for
 from tensorlab._formats.tables import read_table, table_suffix
@@ -43,7 +44,8 @@ def table_path(word: str, variables: Variables) -> Path:
 
 
 def model_path(word: str, variables: Variables) -> Path:
-    format_for(word)
+    if not has_c_suffix(word):
+        format_for(word)
     return as_path(word)
 
 

@@ -13,7 +13,7 @@ from tensorlab._core.quantization import Quantization
 from tensorlab._core.storage import ArrayValues, Blob, Values
 from tensorlab._formats import sparse
 from tensorlab._formats.packings import EncodedBlob, decode, string_offsets
-from tensorlab._formats.scales import has_misplaced_axis, read_quantization
+from tensorlab._formats.scales import corrected_axis, read_quantization
 from tensorlab._ops.inference import dims_of, role_of
 
 MAX_RANK = 32
@@ -31,10 +31,10 @@ def load(graph: Graph, key: Key) -> TensorData:
             f"{mention(graph, key)} has no stored values: its role is {role_of(graph, key)}. "
             'Describe it with m.info(key), or compute it with m.run(inputs, keep="all")'
         )
-    if quantization is not None and has_misplaced_axis(tensor):
+    if quantization and (axis := corrected_axis(graph.subgraphs[key[0]], tensor)) is not None:
         warn(
-            f"{graph.name} has 1-D tensors whose scales claim another axis than 0: "
-            "they are read along axis 0"
+            f"{graph.name} has {len(tensor.shape)}-D tensors whose scales claim another axis than "
+            f"{axis}, which is the one that fits them: they are read along axis {axis}"
         )
     values = _values(tensor)
     dims = dims_of(graph, key)

@@ -16,6 +16,7 @@ from tensorlab._core.quantization import LazyTable, Quantization
 from tensorlab._core.scale_tables import block_counts
 from tensorlab._formats import ggml
 from tensorlab._formats.packings import EncodedBlob, decode
+from tensorlab._ops.operators import rule_of
 
 
 def read_quantization(subgraph: Subgraph, tensor: Tensor) -> Quantization | None:
@@ -28,7 +29,7 @@ def read_quantization(subgraph: Subgraph, tensor: Tensor) -> Quantization | None
         return None
     match tensor.quant.details:
         case None:
-            return _from_vectors(tensor, tensor.quant)
+            return _from_vectors(subgraph, tensor, tensor.quant)
         case BlockDetails() as details:
             return _from_tables(subgraph, tensor, details)
         case MXDetails():
@@ -68,6 +69,32 @@ def has_misplaced_axis(tensor: Tensor) -> bool:
     return quant is not None and per_channel and len(tensor.shape) == 1 and quant.axis != 0
 
 
+def corrected_axis(subgraph: Subgraph, tensor: Tensor) -> int | None:
+    """For scales that do not fit the axis that they name: the one that they must be for.
+
+    That is the only axis that fits them, or else the one that the tensor's readers need. Old
+    converters gave a depthwise bias the axis of its weights, and the weights axis 0.
+    """
+    quant = tensor.quant
+    if quant is None or quant.details or quant.scale is None or quant.scale.size < 2:
+        return None
+    fitting = set(_axes_of_size(tensor, quant.scale.size))
+    if quant.axis in fitting:
+        return None
+    if len(fitting) > 1:
+        fitting &= {
+            rule_of(subgraph.operators[at]).operand(position).axis_in(tensor.shape)
+            for index, uses in subgraph.uses.items()
+            if subgraph.tensors[index] is tensor
+            for at, position in uses
+        }
+    return fitting.pop() if len(fitting) == 1 else None
+
+
+def _axes_of_size(tensor: Tensor, size: int) -> list[int]:
+    return [axis for axis, each in enumerate(tensor.shape) if each == size]
+
+
 def params_of(quantization: Quantization) -> QuantParams:
     """The table for parameters per tensor or per channel."""
     vectors = quantization.scale.reshape(-1), quantization.zero_point.reshape(-1)
@@ -99,7 +126,7 @@ def block_tables(tensor: Tensor) -> list[int]:
     return [index for index in (details.scales, details.zero_points) if index >= 0]
 
 
-def _from_vectors(tensor: Tensor, quant: QuantParams) -> Quantization | None:
+def _from_vectors(subgraph: Subgraph, tensor: Tensor, quant: QuantParams) -> Quantization | None:
     if quant.scale is None or not quant.scale.size:
         return None
     count = quant.scale.size
@@ -110,9 +137,12 @@ def _from_vectors(tensor: Tensor, quant: QuantParams) -> Quantization | None:
         raise FormatError(f"it has {count} scales but {zeros.size} zero points")
     if count == 1:
         return Quantization(quant.scale, zero_point=zeros)
-    axis = 0 if has_misplaced_axis(tensor) else quant.axis
-    if not 0 <= axis < len(tensor.shape) or tensor.shape[axis] != count:
-        raise FormatError(f"its {count} scales do not fit axis {axis} of its shape {tensor.shape}")
+    axis = quant.axis if (meant := corrected_axis(subgraph, tensor)) is None else meant
+    if axis not in (fitting := _axes_of_size(tensor, count)):
+        others = f", and could be for axis {' or '.join(map(str, fitting))}" if fitting else ""
+        raise FormatError(
+            f"its {count} scales do not fit axis {axis} of its shape {tensor.shape}{others}"
+        )
     return Quantization(quant.scale, zero_point=zeros if zeros.size > 1 else zeros[0], axis=axis)
 
 

@@ -56,7 +56,9 @@ _COUNTERS = by_type(
 
 def macs_of(op: Operator, tensors: Sequence[Tensor], *, inserts_zeros: bool = False) -> int:
     """With `inserts_zeros`, a transposed convolution is an ordinary one on an enlarged input."""
-    counter = _filter(0) if inserts_zeros and op.type == "TRANSPOSE_CONV" else _COUNTERS.get(op.label)
+    counter = (
+        _filter(0) if inserts_zeros and op.type == "TRANSPOSE_CONV" else _COUNTERS.get(op.label)
+    )
     if counter is None or not op.outputs or not 0 <= op.outputs[0] < len(tensors):
         return 0
     indices = map(op.input, range(max(len(op.inputs), 3)))

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tensorlab._core.dtypes import Format
 from tensorlab._core.errors import UnsupportedError
@@ -24,6 +25,8 @@ def format_of_array(graph: Graph, path: PathLike) -> Format:
 
 
 def save_array(graph: Graph, path: PathLike, format: Format) -> None:
+    if graph.outside_buffers:  # TFLite Micro does not read those
+        graph = replace(graph, outside_buffers=False)
     if (nbytes := saved_size(graph, format)) > MAX_MODEL_BYTES:
         raise UnsupportedError(
             f"{graph.name} takes {nbytes:,} bytes, over the limit of {MAX_MODEL_BYTES >> 20} MiB "
@@ -47,6 +50,6 @@ def _setup(graph: Graph) -> Iterator[str]:
     yield "The arena is an estimate, for the portable kernels and 64-bit pointers. Start with a"
     yield "margin, and read interpreter.arena_used_bytes() on the device."
     if names := {op.option("shared_name") for op in operators if op.type == "VAR_HANDLE"}:
-        yield f"Give the interpreter tflite::MicroResourceVariables::Create(allocator, {len(names)})."
+        yield f"It also needs tflite::MicroResourceVariables::Create(allocator, {len(names)})."
     for label in sorted(label for label, method in methods.items() if method is None):
         yield f"TFLite Micro has no kernel for {re.sub(r'[^A-Za-z0-9_:.-]', '_', label[:80])}."

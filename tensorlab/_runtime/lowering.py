@@ -16,7 +16,7 @@ from tensorlab._core.keys import mention
 from tensorlab._core.schema import enum_values
 from tensorlab._formats.constants import fault_of, load
 from tensorlab._formats.packings import encode
-from tensorlab._formats.scales import has_misplaced_axis
+from tensorlab._formats.scales import corrected_axis
 from tensorlab._ops.entry import check_ends
 from tensorlab._passes.decompositions import REWRITES, is_circle_only
 from tensorlab._passes.editor import Editor
@@ -93,8 +93,8 @@ def _tidied(graph: Graph, number: int) -> Subgraph:
             editor.update(index, quant=tensor.quant if index in inner else None, damage=None)
         elif tensor.quant and tensor.dtype.kind == "float":
             editor.update(index, quant=None)  # it does not apply, but LiteRT would check it
-        elif tensor.quant and has_misplaced_axis(tensor):
-            editor.update(index, quant=replace(tensor.quant, axis=0))
+        elif tensor.quant and (axis := corrected_axis(subgraph, tensor)) is not None:
+            editor.update(index, quant=replace(tensor.quant, axis=axis))
         if tensor.is_constant and (index in computed or tensor.is_variable):
             editor.update(index, data=None)
         elif tensor.sparsity and tensor.is_constant and index in subgraph.uses:

@@ -76,8 +76,11 @@ def _offline_offsets(graph: Graph) -> list[int]:
 
 
 def _planned_bytes(buffers: list[_Buffer]) -> int:
-    """The largest buffer goes first, each into the lowest gap that is free all its life."""
-    order = sorted(reversed(buffers), key=lambda buffer: (buffer.offset < 0, -buffer.nbytes))
+    """The largest buffer goes first, each into the lowest gap that is free all its life.
+
+    Among buffers of one size, the last goes first.
+    """
+    order = sorted(buffers, key=lambda buffer: (buffer.offset >= 0, buffer.nbytes))[::-1]
     sizes, firsts, lasts, starts = np.array(order, np.int64).reshape(-1, 4).T.copy()
     for at, (nbytes, first, last, offset) in enumerate(order):
         if offset < 0:

@@ -6,7 +6,7 @@ from tensorlab._core.dtypes import DType
 from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import CustomDetails, Foreign, Tensor
 from tensorlab._core.quantization import Quantization
-from tensorlab._formats.scales import has_misplaced_axis, read_quantization
+from tensorlab._formats.scales import corrected_axis, read_quantization
 from tensorlab._ops.operators import rule_of
 from tensorlab._ops.weights import StoredWeight
 from tensorlab._targets.encodings import SINGLE_WEIGHT_LAYERS
@@ -84,9 +84,13 @@ def wrong_axes(s: Subject) -> Findings:
         q = s.quantization(index) if tensor.quant else None
         if q is None or q.axis is None or tensor.quant is None:
             continue
-        if has_misplaced_axis(tensor):
-            message = f"Its scales claim axis {tensor.quant.axis}, but it has only one axis."
-            yield Finding(index, message, "Set the axis to 0: m.replace({key: m[key]}) does so.")
+        if (axis := corrected_axis(s.subgraph, tensor)) is not None:
+            message = (
+                f"Its {q.scale.size} scales claim axis {tensor.quant.axis}, but in its shape "
+                f"{tensor.shape} they fit axis {axis}."
+            )
+            fix = f"Set the axis to {axis}: m.replace({{key: m[key]}}) does so."
+            yield Finding(index, message, fix)
         else:
             yield from _axis_against_readers(s, index, q.axis)
 

@@ -15,7 +15,7 @@ from tensorlab._core.graph import Graph, Key, Subgraph
 from tensorlab._core.quantization import parameters_at
 from tensorlab._core.storage import PIECE, Box, boxes
 from tensorlab._formats import constants
-from tensorlab._formats.scales import has_misplaced_axis
+from tensorlab._formats.scales import corrected_axis
 from tensorlab._formats.workers import run_shared
 from tensorlab._ops.inference import final_uses
 from tensorlab._ops.operators import rule_of
@@ -61,8 +61,8 @@ def _measure_some(graph: Graph, keys: list[Key]) -> list[tuple[Key, Measure]]:
 def _load(graph: Graph, key: Key) -> TensorData:
     """Without the warning about a misplaced axis, which is a finding here."""
     tensor = graph.tensor(key)
-    if tensor.quant and has_misplaced_axis(tensor) and not tensor.quant.details:
-        alone = Subgraph((replace(tensor, quant=replace(tensor.quant, axis=0)),), (), (), ())
+    if tensor.quant and (axis := corrected_axis(graph.subgraphs[key[0]], tensor)) is not None:
+        alone = Subgraph((replace(tensor, quant=replace(tensor.quant, axis=axis)),), (), (), ())
         return constants.load(Graph(graph.format, (alone,)), (0, 0))
     return constants.load(graph, key)
 

@@ -1,5 +1,11 @@
 """A model as an array of bytes in C source, which is how firmware takes it."""
 
-SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
+import os
+
+_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
 MAX_MODEL_BYTES = 64 << 20
 MAX_SOURCE_BYTES = 8 * MAX_MODEL_BYTES
+
+
+def has_c_suffix(path: str | os.PathLike[str]) -> bool:
+    return os.fsdecode(path).lower().endswith(_SUFFIXES)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tensorlab._core.errors import FormatError, warn
 from tensorlab._core.storage import Blob
-from tensorlab._formats.c_arrays import MAX_SOURCE_BYTES, SUFFIXES
+from tensorlab._formats.c_arrays import MAX_SOURCE_BYTES, has_c_suffix
 from tensorlab._formats.flatbuffer.identify import format_in
 
 _STRING = rb'"((?:[^"\\\n]++|\\.)*+)"?'
@@ -47,7 +47,7 @@ def is_c_source(blob: Blob, name: str) -> bool:
     head = blob.read(0, min(blob.nbytes, _SNIFFED_BYTES)).tobytes()
     if format_in(head) or not head:
         return False
-    if name.lower().endswith(SUFFIXES):
+    if has_c_suffix(name):
         return True
     return b"\0" not in head and any(_arrays(_without_comments(head)))
 

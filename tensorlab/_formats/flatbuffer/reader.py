@@ -22,7 +22,8 @@ from tensorlab._core.graph import (
     Tensor,
     VariantType,
 )
-from tensorlab._core.storage import Blob
+from tensorlab._core.storage import Blob, MemoryBlob
+from tensorlab._formats.c_arrays.reader import is_c_source, read_array
 from tensorlab._formats.flatbuffer import layouts
 from tensorlab._formats.flatbuffer.archive import find_archive
 from tensorlab._formats.flatbuffer.identify import identify
@@ -35,7 +36,8 @@ _MAX_PADDING = 64
 
 
 def read_model(source: Source) -> Graph:
-    return read_blob(open_source(source), source_name(source))
+    blob, name = open_source(source), source_name(source)
+    return read_blob(MemoryBlob(read_array(blob, name)) if is_c_source(blob, name) else blob, name)
 
 
 def read_blob(blob: Blob, name: str) -> Graph:

@@ -40,7 +40,10 @@ def format_for(path: PathLike) -> Format:
     for format in layouts.IDENTIFIERS:
         if suffix == f".{format}":
             return format
-    raise ArgumentError(f"cannot tell the format of {path}: end its name in .circle or .tflite")
+    raise ArgumentError(
+        f"cannot tell the format of {path}: end its name in .circle or .tflite, or for a C array "
+        "in .cc, .c, .cpp or .h"
+    )
 
 
 def save_model(graph: Graph, path: PathLike) -> None:
