@@ -5,6 +5,7 @@ import typing as _typing
 from tensorlab._api.accessor import unpack  # also registers `.tl`
 from tensorlab._api.compare import compare
 from tensorlab._api.data import images, stream
+from tensorlab._api.diagnose import diagnose
 from tensorlab._api.evaluate import evaluate
 from tensorlab._api.filler import TensorFiller
 from tensorlab._api.info import TensorInfo
@@ -55,6 +56,7 @@ __all__ = [
     "Trace",
     "UnsupportedError",
     "compare",
+    "diagnose",
     "evaluate",
     "from_recipe",
     "images",

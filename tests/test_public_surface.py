@@ -10,7 +10,7 @@ import xarray as xr
 import tensorlab as tl
 
 TOP = """compare from_recipe open read_dump read_plan sample sample_data survey unpack
-    write_table evaluate images stream
+    write_table diagnose evaluate images stream
     Inspector Model Plan Quantization Scheme TensorFiller TensorInfo Trace"""
 ERRORS = """TensorlabError TensorlabWarning ArgumentError ArgumentTypeError FileError FormatError
     MissingExtraError MissingFileError RunError TensorKeyError UnsupportedError"""

@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 
 from tensorlab._core.dims import layout_name
-from tensorlab._core.graph import Change, Graph, Operator
+from tensorlab._core.graph import Change, Graph, Key, Operator
 from tensorlab._formats.constants import fault_of
 from tensorlab._formats.custom_options import decode_custom_options
-from tensorlab._ops.inference import dims_of, role_of
+from tensorlab._ops.inference import dims_of, final_uses, role_of
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 _LONGEST_OPTION = 1000
@@ -38,6 +38,16 @@ def typed_frame(rows: Iterable[Sequence[Any]], columns: Mapping[str, Any]) -> pd
     cells = list(zip(*rows, strict=True)) or [()] * len(columns)
     typed = zip(columns.items(), cells, strict=True)
     return pd.DataFrame({name: pd.Series(column, dtype=dtype) for (name, dtype), column in typed})
+
+
+def operator_at(graph: Graph, key: Key) -> str:
+    """The type of the operator that writes a tensor, or else of the first that puts it to work."""
+    subgraph = graph.subgraphs[key[0]]
+    at = subgraph.producers.get(key[1])
+    if at is None:
+        uses = final_uses(subgraph, key[1], frozenset({"QUANTIZE", "DEQUANTIZE", "DENSIFY"}))
+        at = min((use.operator for use in uses), default=None)
+    return "" if at is None else printable(subgraph.operators[at].label)
 
 
 def tensor_table(graph: Graph) -> pd.DataFrame:

@@ -267,6 +267,22 @@ _EVERYWHERE = (
         describe=printing.evaluation,
     ),
     Command(
+        "diagnose",
+        "Say why a model is worse than its reference, and what to do",
+        "net.tflite small.tflite --data samples.npy",
+        tl.diagnose,
+        [
+            Argument("reference", "the float model: a file, or a notebook variable", values.model),
+            Argument("model", "the model that got worse", values.model),
+            _data("the samples to measure on", required=True),
+            Argument("--kernels", "those that run the model, as in `compare`"),
+            *(_TARGET, _SIGNATURE, _EXECUTOR, _TABLE_OUTPUT),
+        ],
+        save=export_table,
+        describe=repr,
+        describe_saved=True,
+    ),
+    Command(
         "compare",
         "The error between two models, tensor by tensor",
         "net.circle small.circle --data samples.npy",

@@ -1,5 +1,6 @@
 """A quantized graph in float: constants hold real values, and activations are rounded to grids."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,8 @@ from tensorlab._core.graph import Graph, Key, MXDetails, Subgraph
 from tensorlab._core.keys import mention
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats.grids import grid_of
+from tensorlab._formats.scales import params_of
+from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._passes.dequantize import Widening
 from tensorlab._passes.editor import Editor, Node
 from tensorlab._passes.formulas import Formula
@@ -20,6 +23,34 @@ def simulate(graph: Graph) -> Graph:
     """The float twin of a graph. Every tensor keeps its index, and holds its real values."""
     numbers = range(len(graph.subgraphs))
     return replace(graph, subgraphs=tuple(_Simulation(graph, n).build() for n in numbers))
+
+
+def round_activations(editor: Editor, grids: Mapping[int, TensorGrid]) -> None:
+    """Make some float activations take the values of their grids. They stay float."""
+    first = next(iter(editor.nodes()), None)
+    for index, grid in grids.items():
+        other = editor.add(editor.tensors[index])
+        if maker := editor.producer(index):
+            editor.set_outputs(maker, *(other if i == index else i for i in maker.op.outputs))
+            _round_quickly(f := Formula(editor, maker.next, inherit=False), other, grid)
+            f.deliver(index)
+            continue
+        for reader in editor.readers(index):
+            inputs = tuple(other if i == index else i for i in reader.op.inputs)
+            editor.replace(reader, replace(reader.op, inputs=inputs))
+        editor.outputs = [other if i == index else i for i in editor.outputs]
+        _round_quickly(f := Formula(editor, first, inherit=False), index, grid)
+        f.deliver(other)
+
+
+def _round_quickly(f: Formula, x: int, grid: TensorGrid) -> None:
+    """Two operators load faster than five, but only for 8 bits do they have fast kernels."""
+    if grid.dtype.name in ("int8", "uint8"):
+        codes = f.emit("QUANTIZE", x, dtype=grid.dtype.name)
+        f.editor.update(codes, quant=params_of(grid.quantization))
+        f.emit("DEQUANTIZE", codes, dtype="float32")
+    else:
+        _round_affine(f, x, grid.quantization, grid.dtype.limits)
 
 
 def mx_axis(graph: Graph, key: Key) -> int:

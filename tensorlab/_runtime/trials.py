@@ -1,147 +1,214 @@
-"""Many runs of one model on the same data, each with a tensor or two changed.
+"""Many runs of one float model on the same data, each with a few tensors altered.
 
-LiteRT's fast kernels repack all weights when they start, which takes far longer than a run. So
-the model is cut into stages. A trial rebuilds only the stages that it changes, and starts at the
-first of them, from values that were kept from the unchanged run.
+Loading a model takes far longer than a run, so the model is cut into stages. A trial loads only
+the stages that it alters. What comes before them was computed once, and what comes after them
+stays loaded for the next trial. That pays when trials come in the order of `Trials.position`.
 """
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import Array, TargetName
+from tensorlab._core.dtypes import TargetName
 from tensorlab._core.errors import RunError, UnsupportedError
-from tensorlab._core.extraction import extract
+from tensorlab._core.extraction import callees, extract
 from tensorlab._core.graph import Graph, Key, Subgraph
 from tensorlab._core.keys import mention
-from tensorlab._formats.scales import params_of
 from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.entry import entry_of
 from tensorlab._passes.editor import Editor
 from tensorlab._passes.wiring import WeightWiring
-from tensorlab._runtime.frames import Sample, frame_of, like
-from tensorlab._runtime.loop import R, feed
-from tensorlab._runtime.lowering import isolate
-from tensorlab._runtime.session import Session, choose_kernels
+from tensorlab._runtime.frames import Sample, frame_of
+from tensorlab._runtime.samples import batches
+from tensorlab._runtime.session import Session
+from tensorlab._runtime.simulation import round_activations
 from tensorlab._targets import TARGETS
 
-STAGES = 16
-MIN_STAGE_BYTES = 2 << 20
+Outputs = list[TensorData]
+_Values = dict[int, TensorData]
+
+BYTES_PER_OPERATOR = 100_000
+"""So many bytes of weights take as long to load as one more operator."""
+LEAST_STAGE = 8
+"""In operators. Smaller stages would save less than it costs to go from one to the next."""
 MAX_KEPT_BYTES = 256 << 20
-"""Samples whose values at the cuts no longer fit are run from the start in each trial."""
+"""No trial starts at a cut where the values of all samples take more room than this."""
 
 
-class _Baseline(NamedTuple):
-    """One sample's run with nothing changed."""
+class Alterations(NamedTuple):
+    """Other values for some constants, and grids that some activations are rounded to."""
 
-    sample: Sample
-    values: dict[int, Array]
-    outputs: list[TensorData]
+    weights: Mapping[Key, TensorData] = {}
+    grids: Mapping[Key, TensorGrid] = {}
+
+    def differences(self, other: "Alterations") -> list[Key]:
+        ours, theirs = ({**each.weights, **each.grids} for each in (self, other))
+        return [key for key in ours | theirs if ours.get(key) is not theirs.get(key)]
 
 
 class Trials(ExitStack):
-    """`samples` are checked ones, as `samples.samples` gives them; they are held in memory."""
+    """`samples` are checked ones, held in memory. `expected` is about how many trials will come."""
 
     def __init__(
-        self, graph: Graph, samples: Iterable[list[Array]], signature: str | None = None
+        self,
+        graph: Graph,
+        samples: Iterable[Sample],
+        signature: str | None = None,
+        usual: Alterations | None = None,
+        expected: int = 128,
     ) -> None:
         super().__init__()
-        self._graph, self._signature = graph, signature
-        self._entry = entry = entry_of(graph, signature)
-        subgraph = graph.subgraphs[entry.subgraph]
-        isolated = isolate(graph, entry.subgraph)
-        is_simulated = choose_kernels(isolated, None)[0] == "simulated"
-        self._kernels = "simulated" if is_simulated else None
-        self._samples = list(samples)
-        try:
-            can_be_cut = len(isolated.subgraphs) == 1 and not any(map(frame_of, self._samples))
-            self._start(_stages(subgraph) if can_be_cut else [subgraph])
-        except RunError:  # uncut, it may yet run; if not, the error has the right operator index
-            self._start([subgraph])
+        self._graph, self._signature, self._samples = graph, signature, list(samples)
+        self._usual, self._number = usual or Alterations(), entry_of(graph, signature).subgraph
+        self._whole = whole = graph.subgraphs[self._number]
+        self._kernels: str | None = None
+        self.baseline = self._run_whole(self._usual, None)
+        """Each sample's outputs with the `usual` alterations."""
+        can_be_cut = _can_be_cut(whole) and not any(map(frame_of, self._samples))
+        self._cuts = _cuts(whole, stages=math.sqrt(2 * expected)) if can_be_cut else []
+        self._reached, self._kept = 0, self._inputs()
+        self._tail: _Stage | None = None
+        self.callback(self._drop_tail)
 
-    def _start(self, stages: list[Subgraph]) -> None:
-        self.close()
-        self._stages = stages
-        self._baselines: list[_Baseline] = []
-        opened = (self._session(self._graph, stage, self._kernels) for stage in stages)
-        self._sessions = list(map(self.enter_context, opened))
-        room = MAX_KEPT_BYTES
-        for sample in self._samples:
-            fed = {key[1]: array for key, array in zip(self._entry.inputs, sample, strict=True)}
-            values = dict(fed)
-            outputs = self._run(self._sessions, 0, _Baseline(sample, values, []))
-            room -= sum(array.nbytes for array in values.values())
-            self._baselines.append(_Baseline(sample, values if room >= 0 else fed, outputs))
+    def position(self, keys: Iterable[Key]) -> tuple[int, int]:
+        """The cuts around the operators that altering these tensors changes."""
+        return span_of(self._graph, keys, self._cuts)
 
-    def run(
-        self,
-        reducer: R,
-        *,
-        weights: Mapping[Key, TensorData] | None = None,
-        activations: Mapping[Key, TensorGrid] | None = None,
-        hybrid: TargetName | None = None,
-    ) -> R:
-        """Feed `reducer` each sample's outputs before and after some tensors are changed.
+    def run(self, altered: Alterations, hybrid: TargetName | None = None) -> list[Outputs]:
+        """Each sample's outputs with these alterations in place of the usual ones.
 
-        Only the real values of `weights` count, so they can be in any scheme. With `hybrid`, those
+        Only the real values of weights count, so they can be in any scheme. With `hybrid`, those
         that this target's hybrid kernels read are given to them, which rounds their inputs too.
         """
-        weights, activations = weights or {}, activations or {}
-        changed, rest = _on_hybrid_kernels(self._graph, weights, hybrid)
-        changed = _changed(changed, rest, activations)
-        touched = [self._touches(stage, [*weights, *activations]) for stage in self._stages]
-        sessions = list(self._sessions)
-        with ExitStack() as temporary:
-            for at, stage in enumerate(self._stages):
-                if touched[at]:
-                    sessions[at].engine.unload()  # or its weights would be in memory twice
-                    kernels = "simulated" if self._touches(stage, activations) else self._kernels
-                    sessions[at] = temporary.enter_context(self._session(changed, stage, kernels))
-            first = touched.index(True) if any(touched) else len(sessions)
-            needed = {index for stage in self._stages[first:] for index in stage.inputs}
+        if not (keys := altered.differences(self._usual)):
+            return self.baseline
+        if len(self._cuts) > 2 and all(key[0] == self._number for key in keys):
+            try:
+                return self._run_stages(*self.position(keys), altered, hybrid)
+            except RunError:  # uncut, it may yet run; if not, the error names the right operator
+                self._cuts = []
+        return self._run_whole(altered, hybrid)
 
-            def run(before: _Baseline) -> list[list[TensorData]]:
-                start, values = first if needed <= before.values.keys() else 0, dict(before.values)
-                return [before.outputs, self._run(sessions, start, before._replace(values=values))]
+    def _run_whole(self, altered: Alterations, hybrid: TargetName | None) -> list[Outputs]:
+        graph = _altered(self._graph, altered, hybrid)
+        with Session(graph, None, self._signature, self._kernels) as session:
+            results = _run_all(session, self._samples)
+            if altered is self._usual and session.kernels == "simulated":
+                self._kernels = session.kernels  # or a stage might get other kernels than the whole
+            return [[_as_real(graph, key, each) for key in session.outputs] for each in results]
 
-            return feed(run, self._baselines, reducer)
+    def _run_stages(
+        self, start: int, stop: int, altered: Alterations, hybrid: TargetName | None
+    ) -> list[Outputs]:
+        self._advance(start)
+        with self._stage(self._reached, stop, altered, hybrid) as stage:
+            values = stage.run(self._kept)
+        if not (self._tail and self._tail.start == stop):
+            self._drop_tail()
+            self._tail = self._stage(stop, self._cuts[-1], self._usual)
+        return [[each[index] for index in self._whole.outputs] for each in self._tail.run(values)]
 
-    def _session(self, graph: Graph, stage: Subgraph, kernels: str | None) -> Session:
-        if len(self._stages) == 1:
-            return Session(graph, None, self._signature, kernels)
-        ends = ([(self._entry.subgraph, i) for i in end] for end in (stage.inputs, stage.outputs))
-        return Session(extract(graph, *ends), None, None, kernels)
+    def _advance(self, wanted: int) -> None:
+        """Keep the usual values at the last cut up to `wanted` where there is room for them."""
+        room = MAX_KEPT_BYTES // len(self._samples)
+        earlier = (cut for cut in reversed(self._cuts) if cut <= wanted)
+        cut = next((cut for cut in earlier if _live_bytes(self._whole, cut) <= room), 0)
+        if cut < self._reached:
+            self._reached, self._kept = 0, self._inputs()
+        if cut > self._reached:
+            with self._stage(self._reached, cut, self._usual) as stage:
+                self._reached, self._kept = cut, stage.run(self._kept)
 
-    def _touches(self, stage: Subgraph, keys: Iterable[Key]) -> bool:
-        return any(
-            number != self._entry.subgraph
-            or any(index in group for group in (stage.uses, stage.producers, stage.outputs))
-            for number, index in keys
+    def _inputs(self) -> list[_Values]:
+        inputs = self._whole.inputs
+        return [dict(zip(inputs, map(TensorData.of, each), strict=True)) for each in self._samples]
+
+    def _stage(
+        self, start: int, stop: int, altered: Alterations, hybrid: TargetName | None = None
+    ) -> "_Stage":
+        whole, number = self._whole, self._number
+        part = _part(whole, start, stop)
+        if not part.outputs:
+            return _Stage(start, part, _live(whole, stop), None)
+        rounded = {*part.producers, *set(part.inputs).intersection(whole.inputs)}
+        own = Alterations(
+            {k: v for k, v in altered.weights.items() if k[0] == number and k[1] in part.uses},
+            {k: v for k, v in altered.grids.items() if k[0] == number and k[1] in rounded},
         )
+        graph = _altered(
+            replace(self._graph.with_subgraph(number, part), signatures=()), own, hybrid
+        )
+        ends = ([(number, index) for index in end] for end in (part.inputs, part.outputs))
+        session = Session(extract(graph, *ends), None, None, self._kernels)
+        return _Stage(start, part, _live(whole, stop), session)
 
-    def _run(
-        self,
-        sessions: list[Session],
-        first: int,
-        start: _Baseline,
-    ) -> list[TensorData]:
-        """Run the stages from `first` on, adding what they give to the values of `start`."""
-        sample, values, baseline = start
-        whole = self._graph.subgraphs[self._entry.subgraph]
-        found = dict(zip(whole.outputs, baseline, strict=False))
-        for stage, session in zip(self._stages[first:], sessions[first:], strict=True):
-            results = session(like(sample, [values[index] for index in stage.inputs]))
-            for index, key in zip(stage.outputs, session.outputs, strict=True):
-                data = results[key]
-                if whole.tensors[index].dtype.kind == "float" and data.quantization:
-                    data = data.dequantized(np.float32)
-                found[index], values[index] = data, data.stored()
-        return [found[index] for index in whole.outputs]
+    def _drop_tail(self) -> None:
+        if self._tail:
+            self._tail.close()
+        self._tail = None
+
+
+class _Stage(ExitStack):
+    """Some consecutive operators, loaded. Without a session, nothing reads what they write."""
+
+    def __init__(self, start: int, part: Subgraph, live: set[int], session: Session | None) -> None:
+        super().__init__()
+        self.start, self._part, self._live = start, part, live
+        self._session = session and self.enter_context(session)
+
+    def run(self, before: Sequence[_Values]) -> list[_Values]:
+        """From the values that are still needed in front of the stage to those behind it."""
+        after = [{i: data for i, data in each.items() if i in self._live} for each in before]
+        if session := self._session:
+            samples = [[each[index].stored() for index in self._part.inputs] for each in before]
+            for values, results in zip(after, _run_all(session, samples), strict=True):
+                for index, key in zip(self._part.outputs, session.outputs, strict=True):
+                    values[index] = _as_real(session.graph, key, results)
+        return after
+
+
+def span_of(graph: Graph, keys: Iterable[Key], cuts: Sequence[int] = ()) -> tuple[int, int]:
+    """From the first operator that altering the tensors changes to behind the last, cut to cut."""
+    places = []
+    for number, index in keys:
+        subgraph = graph.subgraphs[number]
+        readers = [use.operator for use in subgraph.uses.get(index, ())]
+        places += [subgraph.producers[index]] if index in subgraph.producers else readers
+    first, last = min(places, default=0), max(places, default=0)
+    start = max((cut for cut in cuts if cut <= first), default=first)
+    return start, min((cut for cut in cuts if cut > last), default=last + 1)
+
+
+def _run_all(session: Session, samples: Sequence[Sample]) -> list[dict[Key, TensorData]]:
+    return [results for batch in batches(samples) for results in session.run_each(batch)]
+
+
+def _as_real(graph: Graph, key: Key, results: Mapping[Key, TensorData]) -> TensorData:
+    data = results[key]
+    is_float = graph.tensor(key).dtype.kind == "float"
+    return data.dequantized(np.float32) if is_float and data.quantization else data
+
+
+def _altered(graph: Graph, altered: Alterations, hybrid: TargetName | None) -> Graph:
+    for key in (*altered.weights, *altered.grids):
+        if graph.tensor(key).dtype.name != "float32":
+            raise UnsupportedError(f"{mention(graph, key)} is not float32: try the float model")
+    graph, weights = _on_hybrid_kernels(graph, altered.weights, hybrid)
+    for number in {key[0] for key in (*weights, *altered.grids)}:
+        editor = Editor(graph, number)
+        for key, data in weights.items():
+            if key[0] == number:
+                editor.store(key[1], data.dequantized(np.float32))
+        round_activations(
+            editor, {i: grid for (n, i), grid in altered.grids.items() if n == number}
+        )
+        graph = editor.finish()
+    return graph
 
 
 def _on_hybrid_kernels(
@@ -161,65 +228,48 @@ def _on_hybrid_kernels(
     return replace(graph, format="tflite") if TARGETS[target].format == "tflite" else graph, rest
 
 
-def _changed(
-    graph: Graph, weights: Mapping[Key, TensorData], activations: Mapping[Key, TensorGrid]
-) -> Graph:
-    for key in (*weights, *activations):
-        if graph.tensor(key).dtype.name != "float32":
-            raise UnsupportedError(f"{mention(graph, key)} is not float32: try the float model")
-        editor = Editor(graph, key[0])
-        if key in weights:
-            editor.store(key[1], weights[key].dequantized(np.float32))
-        else:
-            grid = activations[key]
-            editor.update(key[1], dtype=grid.dtype, quant=params_of(grid.quantization))
-        graph = editor.finish()
-    return graph
+def _can_be_cut(whole: Subgraph) -> bool:
+    has_state = any(t.is_variable or t.dtype.kind in ("opaque", "mx") for t in whole.tensors)
+    writes_outputs = all(index in whole.producers for index in whole.outputs)
+    return writes_outputs and not has_state and not any(map(callees, whole.operators))
 
 
-def _stages(whole: Subgraph) -> list[Subgraph]:
-    """Runs of operators with about equal weights. Each takes and gives what crosses its cuts."""
-    if any(tensor.is_variable or tensor.dtype.kind in ("opaque", "mx") for tensor in whole.tensors):
-        return [whole]
-    stages = []
-    for start, stop in pairwise(_cuts(whole)):
-        operators = whole.operators[start:stop]
-        written = [index for op in operators for index in op.outputs]
-        read = dict.fromkeys(index for op in operators for index in op.inputs)
-        outputs = [
-            index
-            for index in written
-            if index in whole.outputs or any(at >= stop for at, _ in whole.uses.get(index, []))
-        ]
-        if stop == len(whole.operators):
-            outputs += [index for index in whole.outputs if index not in whole.producers]
-        inputs = [
-            index
-            for index in dict.fromkeys([*read, *outputs])
-            if index in whole.inputs or whole.producers.get(index, stop) < start
-        ]
-        stages.append(replace(whole, operators=operators, inputs=(*inputs,), outputs=(*outputs,)))
-    stages = [stage for stage in stages if stage.outputs]
-    return stages if len(stages) > 1 else [whole]
+def _live(whole: Subgraph, cut: int) -> set[int]:
+    """The tensors that have their values at a cut, and are still needed there."""
+    known = [*whole.inputs, *(index for index, at in whole.producers.items() if at < cut)]
+    last_uses = ((i, whole.uses[i][-1].operator if i in whole.uses else -1) for i in known)
+    return {index for index, at in last_uses if at >= cut or index in whole.outputs}
 
 
-def _cuts(whole: Subgraph) -> list[int]:
-    """Where to cut: never while something computed from constants alone is still to be read."""
+def _live_bytes(whole: Subgraph, cut: int) -> int:
+    return sum(whole.tensors[index].nbytes for index in _live(whole, cut))
+
+
+def _part(whole: Subgraph, start: int, stop: int) -> Subgraph:
+    """Some consecutive operators, which take and give what crosses their cuts."""
+    operators, before = whole.operators[start:stop], _live(whole, start)
+    inputs = dict.fromkeys(index for op in operators for index in op.inputs if index in before)
+    outputs = sorted(_live(whole, stop) - before)
+    return replace(whole, operators=operators, inputs=(*inputs,), outputs=(*outputs,))
+
+
+def _cuts(whole: Subgraph, stages: float) -> list[int]:
+    """Stages that take about equally long to load. No weight that is computed crosses a cut."""
     sizes = [
         sum(whole.tensors[i].nbytes for i in op.inputs if i >= 0 and whole.tensors[i].is_constant)
         for op in whole.operators
     ]
-    share = max(sum(sizes) / STAGES, MIN_STAGE_BYTES)
-    cuts, filled, blocked_until = [0], 0, 0
-    for at, (op, size) in enumerate(zip(whole.operators, sizes, strict=True)):
-        if filled and filled + size > share and at > blocked_until:
+    costs = [1 + size / BYTES_PER_OPERATOR for size in sizes]
+    share = max(sum(costs) / stages, LEAST_STAGE)
+    cuts, filled, blocked_until = [0], 0.0, 0
+    for at, (op, size, cost) in enumerate(zip(whole.operators, sizes, costs, strict=True)):
+        if filled and filled + cost > share and at > blocked_until:
             cuts.append(at)
             filled = 0
-        filled += size
-        is_weight = size > MIN_STAGE_BYTES // 16 and all(
-            index < 0 or whole.tensors[index].is_constant for index in op.inputs
-        )
-        if is_weight:
+        filled += cost
+        if size > BYTES_PER_OPERATOR and all(
+            i < 0 or whole.tensors[i].is_constant for i in op.inputs
+        ):
             readers = (use.operator for i in op.outputs for use in whole.uses.get(i, []))
             blocked_until = max(blocked_until, *readers, at)
     return [*cuts, len(whole.operators)]

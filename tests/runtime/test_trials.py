@@ -13,10 +13,6 @@ from tests.builders import Builder
 DATA = np.random.default_rng(0).normal(size=(2, 1, 8)).astype(np.float32)
 
 
-class Collected(list):
-    add = list.append
-
-
 def network():
     """Three layers, of which two share a weight, with a shortcut and an early output."""
     b = Builder()
@@ -38,25 +34,32 @@ def by_numpy(m, change):
     return np.stack([total, first], 1)
 
 
-@pytest.mark.parametrize(("stage_bytes", "kept_bytes"), [(1, 1 << 20), (1, 0), (1 << 20, 1 << 20)])
-def test_trials(monkeypatch, stage_bytes, kept_bytes):
-    monkeypatch.setattr(trials, "MIN_STAGE_BYTES", stage_bytes)
+def as_array(outputs):
+    return np.array([[data.real() for data in each] for each in outputs])
+
+
+@pytest.mark.parametrize(("least", "kept_bytes"), [(1, 1 << 20), (1, 0), (8, 1 << 20)])
+@pytest.mark.parametrize("dtype", ["int4", "int8"])
+def test_trials(monkeypatch, least, kept_bytes, dtype):
+    monkeypatch.setattr(trials, "LEAST_STAGE", least)
     monkeypatch.setattr(trials, "MAX_KEPT_BYTES", kept_bytes)
-    m = network()
+    m, grid = network(), TensorGrid(DTYPES[dtype], 0.25, 0)
+    weights = {name: m[name].tl.quantize("int3") for name in ("tied", "own")}
+    changes = {name: lambda _, q=q: q.tl.real().values for name, q in weights.items()}
+    for name in ("x", "first", "sum", "second"):  # not in the order of execution
+        changes[name] = lambda x: np.round(x * 4).clip(*grid.dtype.limits) / 4
+    data = {name: to_data(q) for name, q in weights.items()}
 
-    def check(results, change):
-        found = np.array([[[out.real() for out in side] for side in sides] for sides in results])
-        np.testing.assert_allclose(found[:, 0], by_numpy(m, {}), atol=1e-5)
-        np.testing.assert_allclose(found[:, 1], by_numpy(m, change), atol=1e-5)
+    def altering(names):
+        keys = {name: resolve(m._graph, name) for name in names}
+        return trials.Alterations(
+            {key: data[name] for name, key in keys.items() if name in data},
+            {key: grid for name, key in keys.items() if name not in data},
+        )
 
-    with trials.Trials(m._graph, ([x] for x in DATA)) as t:
-        assert len(t._stages) == (4 if stage_bytes == 1 else 1)
-        for name in ("tied", "own"):
-            q = m[name].tl.quantize("int3")
-            results = t.run(Collected(), weights={resolve(m._graph, name): to_data(q)})
-            check(results, {name: lambda _, q=q: q.tl.real().values})
-        for name in ("x", "first", "second", "sum"):
-            grid = TensorGrid(DTYPES["int4"], 0.25, 0)
-            results = t.run(Collected(), activations={resolve(m._graph, name): grid})
-            check(results, {name: lambda x: np.round(x * 4).clip(-8, 7) / 4})
-        check(t.run(Collected()), {})
+    for usual in (set(), set(changes)):
+        with trials.Trials(m._graph, ([x] for x in DATA), usual=altering(usual)) as t:
+            assert len(t._cuts) == (5 if least == 1 else 2)
+            for names in [usual, *(usual ^ {name} for name in changes)]:
+                expected = by_numpy(m, {name: changes[name] for name in names})
+                np.testing.assert_allclose(as_array(t.run(altering(names))), expected, atol=1e-5)

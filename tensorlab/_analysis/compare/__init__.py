@@ -39,7 +39,7 @@ def compare(
     check_kernels(kernels)
     aligned = Alignment.of(a, b, signature)
     _check_tolerance(aligned, tolerance)
-    _check_overlap(aligned, will_run=data is not None or aligned.has_dump)
+    check_overlap(aligned, will_run=data is not None or aligned.has_dump)
     stream = sample_stream(aligned, data)
     if visq is not None and stream is None:
         raise ArgumentError("visq's file holds the errors of activations: pass `data` too")
@@ -66,7 +66,7 @@ def _check_tolerance(aligned: Alignment, tolerance: object) -> None:
         raise ArgumentError(f"tolerance must be a number of 0 or more, not {tolerance!r}")
 
 
-def _check_overlap(aligned: Alignment, *, will_run: bool) -> None:
+def check_overlap(aligned: Alignment, *, will_run: bool) -> None:
     """Inputs and sizes match by chance, so they alone do not count."""
 
     def any_of(*kinds: str) -> bool:

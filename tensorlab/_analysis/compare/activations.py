@@ -145,21 +145,13 @@ class PairRunner(ExitStack):
             self._sessions[number] = self.enter_context(session)
         session = self._sessions[number]
         if number != self._lead:
-            sample = like(sample, session.inputs.fit(self._for_b(sample)))
+            sample = sample_for_b(self._sessions[0], session, self._job.feeds, sample)
         values = session(sample)
         if number == 0 and not any(self._dumped):
             refuse_nan(side, sample, map(values.__getitem__, session.outputs))
         if session.reason:
             self._remarks[f"{side.name} was simulated in float: {session.reason}"] = None
         return values
-
-    def _for_b(self, sample: Sample) -> Sample:
-        """Codes that were given for `a` mean nothing on the grid of `b`."""
-        session, real = self._sessions[0], []
-        for key, array in zip(session.entry.inputs, sample, strict=True):
-            grid = grid_of(session.graph, key) if array.dtype.kind in "iu" else None
-            real.append(TensorData.of(array, quantization=grid).real() if grid else array)
-        return [real[position] for position in self._job.feeds]
 
     def _crossed(self, sample: Sample, theirs: Values) -> Values:
         """The leading model's layers applied to the other side's values."""
@@ -173,6 +165,15 @@ class PairRunner(ExitStack):
         except TensorlabError as error:
             self._remarks |= dict.fromkeys([_NO_SPLIT, str(error)])
             return {}
+
+
+def sample_for_b(a: Session, b: Session, feeds: Sequence[int], sample: Sample) -> Sample:
+    """Codes that were given for `a` mean nothing on the grid of `b`."""
+    real = []
+    for key, array in zip(a.entry.inputs, sample, strict=True):
+        grid = grid_of(a.graph, key) if array.dtype.kind in "iu" else None
+        real.append(TensorData.of(array, quantization=grid).real() if grid else array)
+    return like(sample, b.inputs.fit([real[position] for position in feeds]))
 
 
 class CutModel:

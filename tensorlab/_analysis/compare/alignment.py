@@ -103,9 +103,10 @@ class Alignment:
         outputs = frozenset(entry.outputs if entry else ())
         scores = softmax_inputs(entry.graph) if entry else frozenset()
         signatures = (self.a.signature, self.b.signature)
-        return Comparison(self.computed, lead, outputs, scores, self._feeds(), signatures, kernels)
+        return Comparison(self.computed, lead, outputs, scores, self.feeds(), signatures, kernels)
 
-    def _feeds(self) -> list[int]:
+    def feeds(self) -> list[int]:
+        """For each input of `b`, its position among the inputs of `a`, if both are models."""
         one, other = self.a.entry, self.b.entry
         if not (one and other):
             return []

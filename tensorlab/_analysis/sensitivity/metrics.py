@@ -36,6 +36,12 @@ def sqnr_of(noise: float) -> float:
     return -10 * math.log10(noise) if noise else math.inf
 
 
+def mean_sqnr(sums: Array) -> float:
+    """From a row of signal and noise for each output."""
+    ratios = [noise and (noise / signal if signal else math.inf) for signal, noise in sums.tolist()]
+    return sqnr_of(sum(ratios) / len(ratios))
+
+
 class Metric(NamedTuple):
     """SQNR, which is always measured, and perhaps a number to average over the samples."""
 
@@ -55,7 +61,7 @@ class Scorer:
 
     def add(self, sides: Sequence[Outputs]) -> None:
         wanted, got = sides[0], sides[-1]
-        self._energies += [_energies(wanted[i].real(), got[i].real()) for i in self._metric.judged]
+        self._energies += [energies(wanted[i].real(), got[i].real()) for i in self._metric.judged]
         self._total += self._metric.of_sample(wanted, got) if self._metric.of_sample else 0.0
         self._count += 1
 
@@ -70,9 +76,7 @@ class Scorer:
     @property
     def score(self) -> OutputScore:
         """Every output counts the same."""
-        energies = self._energies
-        ratios = [noise and (noise / signal if signal else math.inf) for signal, noise in energies]
-        sqnr = sqnr_of(sum(ratios) / len(ratios))
+        sqnr = mean_sqnr(self._energies)
         return OutputScore(sqnr, sqnr if self._metric.name == "sqnr" else self._total / self._count)
 
 
@@ -172,7 +176,7 @@ def _as_arrays(outputs: Outputs) -> Array | list[Array]:
     return arrays[0] if len(arrays) == 1 else arrays
 
 
-def _energies(wanted: Array, got: Array) -> tuple[float, float]:
+def energies(wanted: Array, got: Array) -> tuple[float, float]:
     """Signal and noise, where the reference is finite. A new NaN or shape is infinite noise."""
     if wanted.shape != got.shape:
         return 0.0, math.inf

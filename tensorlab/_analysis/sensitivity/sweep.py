@@ -19,8 +19,9 @@ from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._numerics.gptq import uncompensated
 from tensorlab._numerics.tensor import quantize
 from tensorlab._passes.constants import Constant
+from tensorlab._runtime.loop import feed
 from tensorlab._runtime.samples import Sample
-from tensorlab._runtime.trials import Trials
+from tensorlab._runtime.trials import Alterations, Trials
 
 _LABEL = "Measuring tensors"
 _TASKS = 8
@@ -82,14 +83,15 @@ def _try_each(
             (key, scheme), scorer = choice, Scorer(metric)
             with collecting_warnings() as notes:
                 if grid := given.grids.get(key):
-                    trials.run(scorer, activations={key: grid})
+                    outputs = trials.run(Alterations(grids={key: grid}))
                     nbytes = grid.dtype.nbytes(graph.tensor(key).count)
                 else:
                     plain, axis = uncompensated(scheme), Constant(graph, key).channel_axis
                     data = given.compensated.get(choice)
                     data = data or quantize(load(graph, key), plain, given.target, axis=axis)
                     hybrid = given.target if given.is_dynamic else None
-                    trials.run(scorer, weights={key: data}, hybrid=hybrid)
+                    outputs = trials.run(Alterations({key: data}), hybrid)
                     nbytes = stored_bytes(data)
+            feed(list, zip(trials.baseline, outputs, strict=True), scorer)
             effects.append(Effect(scorer.score, nbytes, "; ".join(notes)))
     return effects
