@@ -142,7 +142,7 @@ class _Masks:
             found = {0, 1} if 0 <= seen.low <= seen.high <= 1 else found
         elif op.type in _ARITHMETIC and _may_carry(node):
             pairs = product(*(self._values(i, steps // 2) for i in op.inputs))
-            found = {float(_ARITHMETIC[op.type](*pair)) for pair in pairs}
+            found = {float(_ARITHMETIC[op.type](a, b)) for a, b in pairs}
         elif _may_carry(node) and not rule_of(op).merges:
             found = self._values(next(filter(editor.is_float, op.inputs)), steps - 1)
             found = found | {0} if found and op.type == "PAD" else found

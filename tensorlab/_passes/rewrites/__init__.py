@@ -11,6 +11,7 @@ from tensorlab._passes.rewrites.operators import (
     multiply_by_inverses,
     pool_with_means,
 )
+from tensorlab._passes.rewrites.rotation import rotate_norms
 
 
 def fully_reported(rewrite: Pass) -> Pass:
@@ -40,6 +41,7 @@ _IN_ORDER: dict[str, Pass] = {
     "fold activations": fold_activations,
     "divide by multiplying": multiply_by_inverses,
     "pool with means": pool_with_means,
+    "rotate norms": rotate_norms,
     "rewrite norms": rewrite_norms,
     "equalize": equalize,
     "smooth": smooth,

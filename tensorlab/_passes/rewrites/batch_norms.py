@@ -85,7 +85,7 @@ def _batch_norm_after(editor: Editor, layer: Layer) -> BatchNorm | None:
         node, labels = reader, moved
         copies[node] = labels
     while reader := _next_step(editor, node, ("MUL", "DIV", "ADD", "SUB")):
-        if (step := _affine(editor, reader, labels, gain.size)) is None:
+        if (step := channel_affine(editor, reader, labels, gain.size)) is None:
             break
         node, gain, shift = reader, gain * step[0], shift * step[0] + step[1]
         nodes.append(node)
@@ -100,7 +100,9 @@ def _next_step(editor: Editor, node: Node, types: tuple[str, ...]) -> Node | Non
     return reader if len(reader.op.outputs) == 1 and editor.has(reader.op.outputs[0]) else None
 
 
-def _affine(editor: Editor, node: Node, labels: Array, count: int) -> tuple[Array, Array] | None:
+def channel_affine(
+    editor: Editor, node: Node, labels: Array, count: int
+) -> tuple[Array, Array] | None:
     """The gain and the shift that a node gives each channel, if that is all it does."""
     if len(constants := editor.float_constants(node)) != 1 or len(node.op.inputs) != 2:
         return None

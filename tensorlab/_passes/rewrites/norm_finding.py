@@ -35,7 +35,7 @@ _ONE, _X, _MEAN, _SQUARE, _ROOT = (
     Powers(square=1),
     Powers(root=1),
 )
-_UNIT = np.ones(())
+_ZERO, _UNIT = np.zeros(()), np.ones(())
 _MOST_NODES = 40
 _FLOAT32_ERROR = 3e-7
 
@@ -72,9 +72,7 @@ def _norm_at(editor: Editor, node: Node) -> FoundNorm | None:
         if len(op.inputs) != 2 or not editor.shape(source):
             return None
         last, epsilon = (len(editor.shape(source)) - 1,), op.option("epsilon", 0.0)
-        return FoundNorm(
-            source, op.outputs[0], last, False, epsilon, op.inputs[1], 0 * _UNIT, [node]
-        )
+        return FoundNorm(source, op.outputs[0], last, False, epsilon, op.inputs[1], _ZERO, [node])
     if not (axes := constant_axes(editor, node)):
         return None
     maker = editor.producer(source)
@@ -129,7 +127,7 @@ class _Expansion:
             (inner,) = node.op.outputs
             if inner in editor.outputs or not set(editor.readers(inner)) <= set(nodes):
                 return None
-        shift = value.get(_ONE, 0 * _UNIT)
+        shift = value.get(_ONE, _ZERO)
         return FoundNorm(self._x, result, self._axes, is_centred, epsilon, gain, shift, nodes[::-1])
 
     def _evaluate(self, node: Node) -> Polynomial | None:
@@ -206,7 +204,7 @@ class _Expansion:
         if abs(exponent) != 0.5 or _SQUARE not in a or any(c.size > 1 for c in a.values()):
             return None
         scale, is_centred = a[_SQUARE], Powers(mean=2) in a
-        wanted = {_SQUARE: scale, Powers(mean=2): -scale * is_centred, _ONE: a.get(_ONE, 0 * _UNIT)}
+        wanted = {_SQUARE: scale, Powers(mean=2): -scale * is_centred, _ONE: a.get(_ONE, _ZERO)}
         variance = (is_centred, float(wanted[_ONE] / scale))
         if scale <= 0 or not _equal(a, wanted) or self._variance not in (None, variance):
             return None

@@ -58,6 +58,14 @@ def rewrite_norm(editor: Editor, context: Context, norm: FoundNorm, dtype: DType
     return norm.nodes
 
 
+def epsilon_element(editor: Editor, norm: FoundNorm) -> float | None:
+    """The one more element in each row that makes L2_NORMALIZATION this norm, if any does."""
+    shape = editor.shape(norm.source)
+    element = math.sqrt(max(norm.epsilon, 0) * shape[-1])
+    fits = norm.axes == (len(shape) - 1,) and len(shape) <= _LARGEST_L2_RANK
+    return element if fits and element >= _LEAST_LENGTH else None
+
+
 def _between(start: Node, stop: Node) -> list[Node]:
     found = []
     while (start := start.next) is not stop:
@@ -71,11 +79,10 @@ def _centred(f: Formula, norm: FoundNorm) -> int:
 
 
 def _by_length(f: Formula, norm: FoundNorm) -> float | None:
-    """Write the norm but for a factor, which is returned. One more element stands for epsilon."""
+    """Write the norm but for a factor, which is returned."""
     shape = f.shape(norm.source)
     rank, width = len(shape), shape[-1]
-    extra = math.sqrt(max(norm.epsilon, 0) * width)
-    if norm.axes != (rank - 1,) or rank > _LARGEST_L2_RANK or extra < _LEAST_LENGTH:
+    if (extra := epsilon_element(f.editor, norm)) is None:
         return None
     padding = f.constant([[0, 0]] * (rank - 1) + [[0, 1]], "int32")
     longer = (*shape[:-1], width + 1)
@@ -134,7 +141,7 @@ def _absorbers(editor: Editor, index: int) -> list[tuple[Node, int]]:
     for node in editor.readers(index):
         constants, affine = editor.float_constants(node), rule_of(node.op).affine
         if node.op.type == "MUL" and len(constants) == 1:
-            found.append((node, *constants))
+            found.append((node, next(iter(constants))))
         elif affine and affine[1] in constants and editor.owns(node, affine[1]):
             found.append((node, affine[1]))
         else:
