@@ -25,11 +25,26 @@ def load(shell: Any) -> None:
         except (TensorlabError, OSError) as error:
             # One line, and it still stops "Run All".
             raise UsageError(with_options(str(error))) from None
-        return None if line.rstrip().endswith(";") and " #" not in line else result
+        if line.rstrip().endswith(";") and " #" not in line:
+            return None
+        if hasattr(result, "_stills"):
+            _show_unless_taken(shell, result)
+        return result
 
     magic.__doc__ = overview("%tl", NOTEBOOK_COMMANDS)
     for name in _NAMES:
         shell.register_magic_function(no_var_expand(needs_local_scope(magic)), "line_cell", name)
+
+
+def _show_unless_taken(shell: Any, widget: Any) -> None:
+    """IPython shows only a cell's last value, and a widget that nothing holds is of no use."""
+
+    def show(_: object) -> None:
+        shell.events.unregister("post_run_cell", show)
+        if not widget._stills and not any(held is widget for held in shell.user_ns.values()):
+            widget._ipython_display_()
+
+    shell.events.register("post_run_cell", show)
 
 
 def unload(shell: Any) -> None:

@@ -65,8 +65,14 @@ def model_card(graph: Graph, changes: Sequence[Change] = ()) -> Card:
     held = bytes_of(graph)
     total = sum(nbytes for _, nbytes in held.by_type)
     layers = [
-        (name, operator, dtype, format_bytes(nbytes), f"{nbytes / total:.1%}")
-        for _, name, operator, dtype, nbytes in held.layers
+        (
+            label if len(name) > _LONGEST_NAME else name,
+            operator,
+            dtype,
+            format_bytes(nbytes),
+            f"{nbytes / total:.1%}",
+        )
+        for _, name, operator, dtype, nbytes, label in held.layers
     ]
     facts = [headline(graph)]
     if total:
@@ -169,9 +175,11 @@ def shape_with_layout(shape: Sequence[int], dims: Sequence[str]) -> str:
     return f"{format_shape(shape)} {layout}" if layout.strip("?") else format_shape(shape)
 
 
-def name_tag(name: str) -> Markup:
+def name_tag(name: str, short: str = "") -> Markup:
     """A long name gives way in the middle, and is whole in its tooltip."""
-    return tag("code", _shortened(name) or "(unnamed)", title=name, style="background: none")
+    return tag(
+        "code", _shortened(short or name) or "(unnamed)", title=name, style="background: none"
+    )
 
 
 def _html_section(section: Section) -> Markup:

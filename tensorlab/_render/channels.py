@@ -7,6 +7,8 @@ import numpy as np
 from tensorlab._core.dtypes import Array
 from tensorlab._render.displayed import Reading
 
+_DEAD = 1e-4  # of a large channel's magnitude
+
 
 class ChannelMarks(NamedTuple):
     """A mark per channel, or per run of `step` channels with the run's extremes."""
@@ -17,7 +19,9 @@ class ChannelMarks(NamedTuple):
     low: Array
     high: Array
     sqnr: Array | None
-    """In dB; the worst of the run."""
+    """In dB; the worst of the run, leaving out dead channels."""
+    dead: int
+    """How many channels are next to nothing beside the others. Their error is of no account."""
 
 
 def channels(reading: Reading, axis: int, size: int, most: int) -> ChannelMarks:
@@ -35,13 +39,18 @@ def channels(reading: Reading, axis: int, size: int, most: int) -> ChannelMarks:
             signal[at] += _energy(values)
             with np.errstate(over="ignore"):
                 noise[at] += _energy(_by_channel(layers[1], axis) - values)
+    peaks = np.fmax(np.abs(low), np.abs(high))
+    # Against a typical large channel, since one outlier must not make all others look dead.
+    is_dead = peaks < _DEAD * np.quantile(np.nan_to_num(peaks[seen]), 0.9, method="lower")
+    signal[is_dead] = np.nan
     step = -(-size // most)
     starts = np.arange(0, size, step)
     kept = np.logical_or.reduceat(seen, starts)
     with np.errstate(all="ignore"):
         sqnr = np.fmin.reduceat(10 * np.log10(signal / noise), starts)[kept]
     low, high = np.fmin.reduceat(low, starts)[kept], np.fmax.reduceat(high, starts)[kept]
-    return ChannelMarks(step, starts[kept], low, high, None if reading.other is None else sqnr)
+    errors = None if reading.other is None else sqnr
+    return ChannelMarks(step, starts[kept], low, high, errors, int(is_dead.sum()))
 
 
 def _by_channel(values: Array, axis: int) -> Array:

@@ -1,15 +1,18 @@
 """What is said of a tensor beside its pictures."""
 
+import json
 from typing import Any
 
 import numpy as np
 
+from tensorlab._analysis.tables import options_text
 from tensorlab._core.data import TensorData
-from tensorlab._core.graph import Graph, Key
+from tensorlab._core.graph import Graph, Key, Operator
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats.constants import fault_of, quantization_of
 from tensorlab._ops.inference import dims_of, final_uses, role_of
 from tensorlab._render.formatting import plural
+from tensorlab._render.names import short_name
 
 Description = dict[str, Any]
 
@@ -38,6 +41,7 @@ def describe_tensor(graph: Graph, key: Key) -> Description:
     return {
         "key": key,
         "name": tensor.name,
+        "label": short_name(graph, key),
         "dtype": tensor.dtype.name,
         "shape": tensor.shape,
         "dims": dims_of(graph, key),
@@ -49,6 +53,35 @@ def describe_tensor(graph: Graph, key: Key) -> Description:
         "producer": None if producer is None else operator(producer),
         "consumers": [operator(at) for at in dict.fromkeys(use.operator for use in uses)],
     }
+
+
+def describe_operators(graph: Graph, key: Key) -> list[Description]:
+    """The operator that writes a tensor, and all that read it, with their options."""
+    described, operators = describe_tensor(graph, key), graph.subgraphs[key[0]].operators
+    around = [("from", described["producer"]), *(("into", op) for op in described["consumers"])]
+    return [
+        {"relation": relation, **op, "options": options_of(operators[op["id"]])}
+        for relation, op in around
+        if op
+    ]
+
+
+def options_of(op: Operator) -> list[tuple[str, str]]:
+    """Each option's name and value, as text."""
+    options = json.loads(options_text(op))
+    texts = ((name, str(value)) for name, value in options.items() if value is not None)
+    return [(name, text if len(text) <= 120 else f"{text[:120]}…") for name, text in texts]
+
+
+def scale_rows(quantization: Quantization, start: int, stop: int) -> list[list[str]]:
+    """The place and the parameters of some channels or blocks, with every digit."""
+    q = quantization
+    tables = [table for table in (q.scale, q.zero_point, q.offset) if table is not None]
+    places = (np.unravel_index(at, q.scale.shape) for at in range(start, stop))
+    return [
+        [", ".join(map(str, place)) or "all", *(str(table[place]) for table in tables)]
+        for place in places
+    ]
 
 
 def describe_scales(quantization: Quantization | None) -> str | None:
@@ -75,4 +108,4 @@ def size_with_scales(data: TensorData) -> int:
         return nbytes + 12 * scale.size  # a float32 scale and an int64 zero point
     with np.errstate(over="ignore"):
         width = 2 if np.array_equal(scale, scale.astype(np.float16)) else 4
-    return nbytes + (width + bool(quantization.zero_point.any())) * scale.size
+    return nbytes + (width + 4 * bool(quantization.zero_point.any())) * scale.size

@@ -1,7 +1,6 @@
 """A subgraph as boxes and edges, with constants and their decoders folded into their operators."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +11,11 @@ from tensorlab._formats.constants import fault_of, load
 from tensorlab._ops.inference import role_of
 from tensorlab._ops.operators import fused_activation, rule_of
 from tensorlab._ops.unpacking import unpacking_of
+from tensorlab._render.descriptions import options_of
 from tensorlab._render.formatting import format_shape
 from tensorlab._render.graph_layout import Link, place
+from tensorlab._render.names import short_name
+from tensorlab._render.search import Query
 
 FAMILIES = ("other", "layer", "elementwise", "spatial", "conversion", "interface")
 """Kinds of node, in the order of the series colors."""
@@ -85,6 +87,7 @@ class Diagram:
         return {
             "title": node.title,
             "operator": node.operator,
+            "options": [] if op is None else options_of(self.subgraph.operators[op]),
             "activation": None if fused == "NONE" else fused,
             "tensors": results,
             "shapes": f"{count} outputs" if count > _MOST_OUTPUTS else shapes,
@@ -93,9 +96,16 @@ class Diagram:
         }
 
     def find(self, text: str) -> list[tuple[int, int]]:
-        """The node and the tensor of each name or operator type that holds all the words."""
-        words = text.casefold().split()
-        return [found for found, name in self._searchable if all(word in name for word in words)]
+        """The node and the tensor of each match for a `Query`: tensors that it numbers, and then
+        each node's results before its constants."""
+        query = Query(text)
+        found = [
+            (at, index)
+            for at, node in enumerate(self.nodes)
+            for index in (*node.tensors, *node.constants)
+            if self.homes[index] == at and query.accepts(self.subgraph, index)
+        ]
+        return sorted(found, key=lambda match: not query.is_number_of(match[1]))
 
     def sizes(self) -> Array:
         """The bytes of each node's constants."""
@@ -117,17 +127,6 @@ class Diagram:
 
         return np.array([first(node) for node in self.nodes], float)
 
-    @cached_property
-    def _searchable(self) -> list[tuple[tuple[int, int], str]]:
-        tensors = self.subgraph.tensors
-        return [
-            ((at, index), f"{title} {tensors[index].name}".casefold())
-            for at, node in enumerate(self.nodes)
-            for title, indices in ((node.title, node.tensors), ("", node.constants))
-            for index in indices
-            if self.homes[index] == at
-        ]
-
     def _weights(self, node: DiagramNode) -> list[int]:
         found = [i for i in node.constants if role_of(self.graph, (self.number, i)) == "weight"]
         return sorted(found, key=lambda index: -self.subgraph.tensors[index].count)
@@ -142,6 +141,7 @@ class Diagram:
         return {
             "id": index,
             "name": tensor.name[:400],
+            "label": tensor.name and short_name(self.graph, key)[:400],
             "role": role_of(self.graph, key),
             "dtype": tensor.dtype.name,
             "shape": shape,

@@ -38,7 +38,8 @@ def _node(diagram: Diagram, at: int) -> Markup:
         right = tag("text", end, x=width - _PADDING, y=line, class_="end")
         return [tag("text", start, x=_PADDING, y=line, **style), right]
 
-    short = name if len(name) <= room else f"…{name[1 - room :]}" if room > 3 else ""
+    short = label["tensors"][0]["label"].strip("…") if label["tensors"] else ""
+    short = short if len(short) <= room else f"{short[: room - 1]}…" if room > 3 else ""
     parts = [
         tag("title", name),
         tag("rect", width=width, height=height, rx=7),

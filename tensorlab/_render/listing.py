@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +15,8 @@ from tensorlab._core.graph import Graph, Key
 from tensorlab._formats import constants
 from tensorlab._ops.inference import dims_of, role_of
 from tensorlab._render.histograms import sparkline
+from tensorlab._render.names import short_name
+from tensorlab._render.search import Query
 
 MEASURES = ("min", "max", "mean", "std", "zeros", "nans", "infs")
 
@@ -25,19 +26,13 @@ Row = dict[str, Any]
 @dataclass(frozen=True)
 class Filter:
     text: str = ""
-    """Words or globs, all of which a name must hold, in either case."""
+    """See `Query`."""
     dtype: str = ""
     role: str = ""
 
-    def accepts(self, name: str) -> bool:
-        return all(
-            word in name or (("*" in word or "?" in word) and fnmatchcase(name, f"*{word}*"))
-            for word in self._words
-        )
-
     @cached_property
-    def _words(self) -> list[str]:
-        return self.text.casefold().split()
+    def query(self) -> Query:
+        return Query(self.text)
 
 
 class Listing:
@@ -94,8 +89,19 @@ class Listing:
             if value:
                 kept &= self.columns[column] == value
         if wanted.text.strip():
-            kept &= np.array([wanted.accepts(name) for name in self.columns["name"]], bool)
+            kept &= np.array([self._is_found(key, wanted) for key in self.keys], bool)
         return np.flatnonzero(kept)
+
+    def passes(self, key: Key, wanted: Filter) -> bool:
+        dtype, role = (self.columns[name][self.position(key)] for name in ("dtype", "role"))
+        return (
+            wanted.dtype in ("", dtype)
+            and wanted.role in ("", role)
+            and self._is_found(key, wanted)
+        )
+
+    def _is_found(self, key: Key, wanted: Filter) -> bool:
+        return wanted.query.accepts(self.graph.subgraphs[key[0]], key[1])
 
     def ordered(self, rows: Array, by: str, descending: bool) -> Array:
         """Rows by a column, with blanks last and ties in the model's order."""
@@ -113,6 +119,7 @@ class Listing:
         return {
             "key": key,
             "name": tensor.name,
+            "label": tensor.name and short_name(self.graph, key),
             "dtype": tensor.dtype.name,
             "shape": tensor.shape,
             "layout": layout_name(dims_of(self.graph, key)),

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 from tensorlab._core.graph import Graph, Key
 from tensorlab._ops.inference import final_uses
+from tensorlab._render.names import short_name
 
 _MOST_LAYERS = 240
+_LEAST_PROGRAM = 1024  # bytes of custom options: fewer are only settings
 
 
 class LayerSize(NamedTuple):
@@ -17,6 +19,8 @@ class LayerSize(NamedTuple):
     operator: str
     dtype: str
     nbytes: int
+    label: str
+    """The name, shortened."""
 
 
 class ByteBreakdown(NamedTuple):
@@ -27,7 +31,10 @@ class ByteBreakdown(NamedTuple):
 
 
 def bytes_of(graph: Graph) -> ByteBreakdown:
-    """The bytes of the constants. A shared buffer counts once, for its first reader."""
+    """The bytes of the constants. A shared buffer counts once, for its first reader.
+
+    A compiler such as the Edge TPU's puts program and weights into a custom operator's options.
+    """
     held: dict[object, list[Key]] = {}
     operators: dict[object, str] = {}
     by_type: Counter[str] = Counter()
@@ -44,20 +51,30 @@ def bytes_of(graph: Graph) -> ByteBreakdown:
         held.setdefault(layer, []).append(key)
         by_type[tensor.dtype.name] += tensor.nbytes
     layers = [_layer(graph, keys, operators[layer]) for layer, keys in held.items()]
+    for number, subgraph in enumerate(graph.subgraphs):
+        for at, op in enumerate(subgraph.operators):
+            if (nbytes := len(op.custom_options or b"")) >= _LEAST_PROGRAM:
+                output = next(((number, i) for i in op.outputs if subgraph.has(i)), None)
+                name = f"options of {op.custom_code or op.type} #{at}"
+                layers.append(LayerSize(output, name, op.label, "custom options", nbytes, name))
+                by_type["custom options"] += nbytes
     layers.sort(key=lambda layer: -layer.nbytes)
     by_operator: Counter[str] = Counter()
     for found in layers:
         by_operator[found.operator] += found.nbytes
     if rest := layers[_MOST_LAYERS:]:
         total = sum(found.nbytes for found in rest)
-        layers[_MOST_LAYERS:] = [LayerSize(None, f"{len(rest):,} smaller layers", "", "", total)]
+        name = f"{len(rest):,} smaller layers"
+        layers[_MOST_LAYERS:] = [LayerSize(None, name, "", "", total, name)]
     return ByteBreakdown(layers, by_type.most_common(), by_operator.most_common())
 
 
 def _layer(graph: Graph, keys: list[Key], operator: str) -> LayerSize:
     main = max(keys, key=lambda key: graph.tensor(key).count)
     tensor, nbytes = graph.tensor(main), sum(graph.tensor(key).nbytes for key in keys)
-    return LayerSize(main, tensor.name, operator, tensor.dtype.name, nbytes)
+    return LayerSize(
+        main, tensor.name, operator, tensor.dtype.name, nbytes, short_name(graph, main)
+    )
 
 
 def _owners_of_scales(graph: Graph) -> dict[Key, Key]:

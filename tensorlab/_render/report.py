@@ -10,11 +10,13 @@ from tensorlab._core.graph import Graph
 from tensorlab._formats.files import PathLike, atomic_write
 from tensorlab._ops.inference import dims_of
 from tensorlab._render.cards import headline, interface_section, name_tag, shape_with_layout
+from tensorlab._render.descriptions import options_of
 from tensorlab._render.diagram import Diagram
 from tensorlab._render.diagram_svg import diagram_svg
 from tensorlab._render.formatting import format_bytes, plural
 from tensorlab._render.listing import Listing
 from tensorlab._render.markup import Markup, join, table, tag
+from tensorlab._render.names import short_name
 from tensorlab._render.overview import bytes_of, interface_of
 
 _MOST_LAYERS = 15
@@ -32,6 +34,7 @@ def write_report(graph: Graph, path: PathLike) -> None:
         "Findings": _findings(graph),
         "Where the bytes are": _bytes(graph),
         "Constants": _constants(graph),
+        "Operators": _operators(graph),
         "Graph": _graphs(graph),
     }
     sheet = Markup(Path(__file__).with_name("report.css").read_text("utf-8"))
@@ -93,7 +96,7 @@ def _bytes(graph: Graph) -> Markup:
         return bar, format_bytes(nbytes), f"{nbytes / total:.1%}"
 
     layers = [
-        (name_tag(layer.name), layer.operator, layer.dtype, *share(layer.nbytes))
+        (name_tag(layer.name, layer.label), layer.operator, layer.dtype, *share(layer.nbytes))
         for layer in held.layers[:_MOST_LAYERS]
     ]
     types = ", ".join(f"{dtype} {format_bytes(nbytes)}" for dtype, nbytes in held.by_type)
@@ -107,7 +110,7 @@ def _constants(graph: Graph) -> Markup:
     largest_first = sorted(graph.constants(), key=lambda item: -item[1].nbytes)
     rows = [
         (
-            name_tag(row["name"]),
+            name_tag(row["name"], row["label"]),
             row["role"],
             row["dtype"],
             shape_with_layout(row["shape"], dims_of(graph, row["key"])),
@@ -121,6 +124,23 @@ def _constants(graph: Graph) -> Markup:
     ]
     heads = "name,role,type,shape,values (sampled),size,min,max,mean,std,zeros,not finite"
     return _scrolling(table(heads.split(","), rows, left=5))
+
+
+def _operators(graph: Graph) -> Markup:
+    rows = [
+        (
+            f"{number}:{at}" if len(graph.subgraphs) > 1 else at,
+            op.label,
+            [
+                name_tag(subgraph.tensors[index].name, short_name(graph, (number, index)))
+                for index in filter(subgraph.has, op.outputs[:1])
+            ],
+            tag("div", ", ".join(map(" ".join, options_of(op))), class_="prose"),
+        )
+        for number, subgraph in enumerate(graph.subgraphs)
+        for at, op in enumerate(subgraph.operators)
+    ]
+    return _scrolling(table(("#", "type", "output", "options"), rows, left=4))
 
 
 def _histogram(heights: list[int]) -> Markup:

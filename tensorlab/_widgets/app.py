@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import ipywidgets
+from IPython import display
 
 from tensorlab._core.errors import ArgumentError, TensorlabError, collecting_warnings
 from tensorlab._core.schemes import Scheme
@@ -14,6 +15,15 @@ from tensorlab._widgets.events import NothingToShowError
 from tensorlab._widgets.tensor_state import TensorState
 
 S = TypeVar("S", bound=TensorState)
+
+_display: Any = display.display
+
+# Jupyter's own words for a widget without a kernel are "model not found".
+_HIDE_MISSING_WIDGET = (
+    "<style>.jp-OutputArea-child:has(.tl-still) + .jp-OutputArea-child:not(:has(.tl-app))"
+    " { display: none; }</style>"
+)
+_HINT = "<p><i>This is a still picture. Run the cell for the live widget.</i></p>"
 
 
 class Snapshot:
@@ -33,6 +43,7 @@ class App(ipywidgets.VBox, Generic[S]):  # type: ignore[misc]
     def __init__(self, state: S) -> None:
         self._open_state: S | None = state
         self._kit = Kit(state)
+        self._stills: list[Any] = []
         super().__init__(self._build(self._kit, state), _dom_classes=["tl-app"])
 
     def _build(self, kit: Kit, state: S) -> list[Any]:
@@ -86,6 +97,8 @@ class App(ipywidgets.VBox, Generic[S]):  # type: ignore[misc]
         if state := vars(self).get("_open_state"):
             state.close()
             self._open_state = None
+            for still in filter(None, self._stills):
+                still.update({"text/plain": ""}, raw=True)
             self.children = ()
             self._kit.close()
             self.layout.close()
@@ -94,3 +107,14 @@ class App(ipywidgets.VBox, Generic[S]):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
         return {**super()._repr_mimebundle_(**options), **self.snapshot()._bundle}
+
+    def _ipython_display_(self) -> None:
+        """Two outputs, as Jupyter never falls back on a still form beside a widget's own.
+
+        The live widget hides the still one.
+        """
+        still, name = dict(self.snapshot()._bundle), self._state.still_class
+        html = still.get("text/html", "") + _HINT + _HIDE_MISSING_WIDGET
+        still["text/html"] = f'<div class="tl-still {name}">{html}</div>'
+        self._stills.append(_display(still, raw=True, display_id=True))
+        _display({**super()._repr_mimebundle_(), "text/plain": ""}, raw=True)

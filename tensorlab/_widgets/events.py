@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from tensorlab._core.errors import TensorlabError, collecting_warnings
+from tensorlab._widgets.advice import for_clicks
+from tensorlab._widgets.entries import Entries
 
 Topic = Literal[
     "model",
@@ -16,14 +18,18 @@ Topic = Literal[
     "dump",
     "filter",
     "measurements",
+    "sample",
     "budget",
+    "choices",
+    "entries",
     "status",
     "code",
 ]
 """What can change.
 
 `model` is the working copy, `subject` what the tensor views draw, `trial` the quantize settings,
-`measurements` the data, the reference and all that was measured with them.
+`choices` the scope, activations and target, `entries` which fields are wrong, and `measurements`
+the data, the reference and all that was measured with them.
 """
 
 
@@ -42,6 +48,7 @@ class Events:
     def __init__(self) -> None:
         self.lock = threading.RLock()  # clicks, cells and jobs each arrive on their own thread
         self.message: Message | None = None
+        self.entries = Entries(lambda: self.changed("entries"))
         self._listeners: list[tuple[frozenset[Topic], Callable[[], None]]] = []
         self._changed: set[Topic] = set()
         self._afterwards: set[Callable[[], None]] = set()
@@ -80,6 +87,7 @@ class Events:
                 listener()
 
     def say(self, message: Message | None) -> None:
+        message = message and message._replace(text=for_clicks(message.text))
         if message != self.message:
             self.message = message
             self.changed("status")
@@ -109,5 +117,5 @@ class Events:
 
 def explain(error: Exception) -> str:
     if isinstance(error, TensorlabError | NothingToShowError):
-        return str(error)
+        return for_clicks(str(error))
     return f"Unexpected {type(error).__name__}: {error}"

@@ -1,36 +1,21 @@
 """The working copy's versions, and the Python that makes them."""
 
 import re
-import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 from tensorlab._api import sample
 from tensorlab._api.model import Model
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import shortest_key
 from tensorlab._formats.sources import FileBlob
+from tensorlab._widgets.code import Code, Given, call, unused_variable
+from tensorlab._widgets.model_types import ModelTypes
 
-
-class Code(str):
-    """Python text that `call` must not quote."""
-
-    __repr__ = str.__str__
-
-
-def call(function: str, *arguments: Any, **keywords: Any) -> Code:
-    """The text of a call. Names from a model go through `repr`, and so stay strings."""
-    given = [f"{name}={value!r}" for name, value in keywords.items() if value is not None]
-    return Code(f"{function}({', '.join([*map(repr, arguments), *given])})")
-
-
-def variable_holding(value: object) -> str | None:
-    """The notebook variable that is this very object, if there is one."""
-    variables = vars(sys.modules["__main__"]).copy()
-    names = (name for name, held in variables.items() if held is value and name[0] != "_")
-    return next(names, None)
+_PLACEHOLDER = re.compile("\0(\\d+)\0")  # no other text has this character: `repr` escapes it
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,18 +30,6 @@ class Version:
     base: "Version | None" = None
     """The opened model whose keys this one shares."""
 
-    @classmethod
-    def opened(cls, model: Model, variable: str, otherwise: str) -> "Version":
-        """A model from outside. One that has no file is in a variable, by default `otherwise`."""
-        source = model._graph.source
-        if not isinstance(source, FileBlob):
-            opening = variable_holding(model) or f"{otherwise}  # set this first: it has no file"
-        elif source.path.parent == Path(sample.__file__).parent:
-            opening = "tl.sample()"
-        else:
-            opening = call("tl.open", str(source.path))
-        return cls(model, variable, f"{variable} = {opening}")
-
     @property
     def graph(self) -> Graph:
         return self.model._graph
@@ -64,6 +37,10 @@ class Version:
     @property
     def root(self) -> "Version":
         return self.base or self
+
+    @cached_property
+    def types(self) -> ModelTypes:
+        return ModelTypes.of(self.graph)
 
     def item(self, key: Key) -> Code:
         """The Python for one of the model's constants."""
@@ -80,12 +57,12 @@ class Version:
 class History:
     """Undo is a list of models, which share all bytes that they have in common."""
 
-    def __init__(self, original: Version) -> None:
-        self._versions = [original]
+    def __init__(self, model: Model) -> None:
         self.edits = 0
-        self._made = 0
-        self._assumed: dict[str, str] = {}
-        self._log: list[Version | tuple[str, tuple[Version, ...]]] = [original]
+        self._given: list[Given] = []
+        self._made: Counter[str] = Counter()
+        self._log: list[Version | tuple[str, tuple[Version, ...]]] = []
+        self._versions = [self.open(model, "original", "m", "the model that was inspected")]
 
     @property
     def original(self) -> Version:
@@ -100,10 +77,30 @@ class History:
         """The version that redo would bring back."""
         return self._versions[self.edits + 1] if self.edits + 1 < len(self._versions) else None
 
+    def open(self, model: Model, stem: str, otherwise: str, meaning: str) -> Version:
+        """Take in a model from outside. If nothing else holds it, the code asks for `otherwise`."""
+        if isinstance(source := model._graph.source, FileBlob):
+            meaning += f", as {source.path.name!r} was before it changed"
+        opening = self.mention(Given(model, otherwise, meaning, partial(_opening, model._graph)))
+        return self.note(model, stem, opening)
+
+    def note(self, model: Model, stem: str, expression: str, *needs: Version) -> Version:
+        """Give a variable to a model that is not the working copy."""
+        self._made[stem] += 1
+        name = stem + (str(self._made[stem]) if self._made[stem] > 1 else "")
+        base = needs[0].root if needs else None
+        self._log.append(version := Version(model, name, f"{name} = {expression}", needs, "", base))
+        return version
+
+    def mention(self, given: Given) -> Code:
+        """What stands for an object from outside in an expression."""
+        self._given.append(given)
+        return Code(f"\0{len(self._given) - 1}\0")
+
     def push(self, model: Model, expression: str, title: str, *needs: Version) -> None:
         """Add a version, which derives from the first of those that its expression `needs`."""
-        self._made += 1
-        name = f"m{self._made}"
+        self._made["m"] += 1
+        name = f"m{self._made['m']}"
         version = Version(model, name, f"{name} = {expression}", needs, title, needs[0].root)
         self.edits += 1
         self._versions[self.edits :] = [version]
@@ -111,13 +108,6 @@ class History:
 
     def step(self, by: int) -> None:
         self.edits = min(max(self.edits + by, 0), len(self._versions) - 1)
-
-    def introduce(self, version: Version) -> None:
-        self._log.append(version)
-
-    def assume(self, variable: str, meaning: str) -> None:
-        """Name a variable that the code cannot set itself, for a comment if it is used."""
-        self._assumed[variable] = meaning
 
     def record(self, statement: str, *needs: Version) -> None:
         """Note something that cannot be undone, such as a file being written."""
@@ -127,16 +117,37 @@ class History:
         """All that was done, less the edits that were undone before anything came of them."""
         ends = [need for entry in self._log if isinstance(entry, tuple) for need in entry[1]]
         needed = {version for end in (self.current, *ends) for version in end.lineage()}
-        lines = [
+        text = "\n".join(
             entry[0] if isinstance(entry, tuple) else entry.statement
             for entry in self._log
             if isinstance(entry, tuple) or entry in needed
-        ]
-        imports = ["numpy as np"] * any("(np.load(" in line for line in lines) + ["tensorlab as tl"]
-        comments = [
-            f"# First set {variable} to {meaning}."
-            for variable, meaning in self._assumed.items()
-            if any(re.search(rf"[(=]{variable}[,)[]", line) for line in lines)
-        ]
-        lines = [*(f"import {module}" for module in imports), "", *comments, *lines]
-        return "\n".join([*lines, f"model = {self.current.variable}", ""])
+        )
+        spellings, comments = self._spell(text, needed)
+        text = _PLACEHOLDER.sub(lambda found: spellings[found[1]], text)
+        imports = ["numpy as np"] * ("np.load(" in text) + ["tensorlab as tl"]
+        # Running the code a second time must not start from its own result.
+        result = "edited" if "model" in spellings.values() else "model"
+        lines = [*(f"import {module}" for module in imports), "", *comments, text]
+        return "\n".join([*lines, f"{result} = {self.current.variable}", ""])
+
+    def _spell(self, text: str, needed: set[Version]) -> tuple[dict[str, str], list[str]]:
+        """The Python for each placeholder, and a comment for each that the user has to set."""
+        spellings: dict[str, str] = {}
+        comments = []
+        for number in dict.fromkeys(_PLACEHOLDER.findall(text)):
+            given = self._given[int(number)]
+            assigned = {"edited", *(v.variable for v in needed if v.model is not given.value)}
+            if (spelling := given.spelling(assigned)) is None:
+                taken = {*assigned, *spellings.values(), *(v.variable for v in needed)}
+                spelling = unused_variable(given.variable, taken)
+                comments.append(f"# First set {spelling} to {given.meaning}.")
+            spellings[number] = spelling
+        return spellings, comments
+
+
+def _opening(graph: Graph) -> str | None:
+    source = graph.source
+    if not isinstance(source, FileBlob) or not source.is_at_path():
+        return None
+    is_sample = source.path.parent == Path(sample.__file__).parent
+    return "tl.sample()" if is_sample else call("tl.open", str(source.path))

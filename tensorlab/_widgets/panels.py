@@ -20,6 +20,7 @@ from tensorlab._widgets.views.quality.blame import BlameView
 from tensorlab._widgets.views.quality.drift import DriftView
 from tensorlab._widgets.views.quality.frontier import FrontierView
 from tensorlab._widgets.views.tensor.channels import ChannelsView
+from tensorlab._widgets.views.tensor.details import DetailsView
 from tensorlab._widgets.views.tensor.heading import HeadingView
 from tensorlab._widgets.views.tensor.heatmap import HeatmapView
 from tensorlab._widgets.views.tensor.histogram import HistogramView
@@ -42,6 +43,7 @@ MODEL_PANELS: dict[str, Callable[[Kit, InspectorState], list[Any]]] = {
 """The upper deck: rows of controls, and last a view, which takes the remaining height."""
 
 TENSOR_PANELS: dict[Mode, Callable[[Kit, TensorState], Any]] = {
+    "Details": lambda kit, state: kit.own(DetailsView(state)),
     "Quantize": quantize_panel,
     "Dump": lambda kit, state: DumpControls(kit, state).widget,
 }
@@ -80,12 +82,14 @@ def tensor_deck(kit: Kit, state: TensorState) -> list[Any]:
     def show() -> None:
         modes.value = state.mode
         pages.show(state.mode)
-        show_if(state.mode != "Dump", charts)
+        show_if(state.mode in ("Values", "Quantize"), charts)
+        show_if(state.mode != "Details", heatmap)
 
     pages = Pages(kit, {mode: partial(build, kit, state) for mode, build in TENSOR_PANELS.items()})
     modes = kit.input("ToggleButtons", state.set_mode, "modes", options=get_args(Mode))
     heading = kit.row([kit.own(HeadingView(state)), modes], "about", "ruled")
     halves = [kit.own(HistogramView(state)), kit.own(ChannelsView(state))]
+    heatmap = kit.own(HeatmapView(state))
     charts = kit.make("HBox", "halves", children=halves)
     kit.follow(["mode"], show)
-    return [heading, pages.widget, kit.own(HeatmapView(state)), charts]
+    return [heading, pages.widget, heatmap, charts]

@@ -1,92 +1,178 @@
 """Blame and the plan: measure the baseline's weights once, then choose by budget."""
 
-from collections.abc import Callable
-from typing import Any
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from tensorlab._core.errors import ArgumentError
+from tensorlab._analysis.sensitivity.job import held_out_count
+from tensorlab._api.model import Model
+from tensorlab._api.plan import Plan
+from tensorlab._core.errors import ArgumentError, UnsupportedError
 from tensorlab._core.schemes import Scheme
-from tensorlab._render.formatting import format_bytes
-from tensorlab._widgets.events import Events
-from tensorlab._widgets.history import call
-from tensorlab._widgets.jobs import Jobs
-from tensorlab._widgets.measurements import Measurements
+from tensorlab._formats.flatbuffer.writer import format_for
+from tensorlab._numerics.gptq import is_compensated
+from tensorlab._optimize.plan.sizes import file_size
+from tensorlab._widgets.code import Code, call
+from tensorlab._widgets.edits import Edit
+from tensorlab._widgets.events import Message
+from tensorlab._widgets.history import Version
+from tensorlab._widgets.jobs import Measurement
+from tensorlab._widgets.outcomes import is_same_model, weights_outcome
+
+if TYPE_CHECKING:
+    from tensorlab._widgets.state import InspectorState
 
 _ANY_SIZE = 1 << 62  # a plan needs a goal, although its frontier does not depend on it
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30}
+_SIZE = re.compile(r"(\d{1,3}(?:[,_ ]\d{3})+|\d{1,15}(?:\.\d+)?)\s*([kmg]i?)?(?:b|bytes)?", re.I)
+
+
+class Effects(NamedTuple):
+    sensitivity: pd.DataFrame
+    code: Code
+    frontier: pd.DataFrame | None
+    obstacle: str
+    """Why there is no frontier: a scheme can be measured although no file can hold it."""
+    basis: str
+    """What the figures rest on, if that is less than all samples and the float model."""
 
 
 class Planning:
-    def __init__(self, events: Events, measurements: Measurements, jobs: Jobs) -> None:
+    def __init__(self, state: "InspectorState") -> None:
         self.schemes: list[str] | None = None
         """Those to try; None for the target's usual ones."""
+        self.typed_schemes = ""
+        self._state = state
         self._budget: int | None = None
-        self._events, self._measurements, self._jobs = events, measurements, jobs
+        self._budgets: dict[Version, int] = {}
+
+        def about() -> object:
+            sources, editing = state.sources, state.editing
+            asked = self.schemes, editing.types.activations, editing.target
+            return sources.data, sources.baseline, *asked
+
+        self.effects: Measurement[Effects] = Measurement(state.jobs, "Measuring each weight", about)
 
     def set_schemes(self, text: str) -> None:
         words = text.replace(",", " ").split()
         self.schemes = [str(Scheme.parse(word)) for word in words] or None
+        self.typed_schemes = text
+        self._state.forget_failure()
+        self._state.changed("measurements")
 
     def measure(self) -> None:
         """Find each weight's effect on the output, and the frontier that follows from them."""
-        data, baseline = self._measurements.require_data(), self._measurements.baseline
-        schemes = self.schemes
+        data, (baseline, options) = self._state.sources.require_data(), self._source()
+        model, schemes, basis = baseline.model, self.schemes, ""
+        code = call(f"{baseline.variable}.sensitivity", data.code, schemes=schemes, **options)
+        if any(is_compensated(Scheme.parse(scheme)) for scheme in schemes or ()):
+            count = held_out_count(data.count)
+            basis = f"on {count:,} of the {data.count:,} samples; gptq learned from the others"
 
-        def work() -> dict[str, Any]:
-            measured = baseline.model.sensitivity(data.given, schemes=schemes)
-            return {
-                "sensitivity": measured,
-                "frontier": baseline.model.plan(
-                    data.given, max_bytes=_ANY_SIZE, sensitivity=measured
-                ).frontier,
-                "code": call(f"{baseline.variable}.sensitivity", data.code, schemes=schemes),
-            }
+        if baseline is not self._state.sources.baseline:
+            basis = f"{basis} against its own rounded weights, for want of a reference".strip()
 
-        self._measurements.measure("blame", "Measuring each weight", work)
+        def work() -> Effects:
+            table = model.sensitivity(data.given, schemes=schemes, **options)
+            try:
+                plan = model.plan(data.given, max_bytes=_ANY_SIZE, sensitivity=table, **options)
+            except UnsupportedError as error:
+                return Effects(table, code, None, str(error), basis)
+            return Effects(table, code, plan.frontier, "", basis)
 
-    @property
-    def sensitivity(self) -> pd.DataFrame | None:
-        return (self._measurements.result("blame") or {}).get("sensitivity")
+        self.effects.start(work)
+
+    def _source(self) -> tuple[Version, dict[str, Any]]:
+        baseline, target = self._state.editing.float_model()
+        return baseline, {"activations": self._state.editing.types.activations, **target}
 
     @property
     def frontier(self) -> pd.DataFrame | None:
-        return (self._measurements.result("blame") or {}).get("frontier")
+        return effects.frontier if (effects := self.effects.result) else None
 
     @property
     def budget(self) -> int:
-        """In bytes, within the frontier."""
+        """In bytes."""
+        sizes = self._sizes()
+        return max(int(sizes.min()), self._budget or int(sizes.median()))
+
+    def _sizes(self) -> "pd.Series[int]":
         if self.frontier is None:
             raise ArgumentError("there is no frontier to choose from yet: press Measure")
-        sizes = self.frontier["nbytes"]
-        wanted = sizes.median() if self._budget is None else self._budget
-        return int(np.clip(wanted, sizes.min(), sizes.max()))
+        return self.frontier["nbytes"]
 
-    def set_budget(self, nbytes: float) -> None:
-        self._budget = round(nbytes)
-        self._events.changed("budget")
+    def slide_budget(self, nbytes: float) -> None:
+        """A round number, so that `300 kB` on the chart is 300,000 bytes."""
+        sizes = self._sizes()
+        self._set_budget(int(np.clip(float(f"{nbytes:.3g}"), sizes.min(), sizes.max())))
 
-    def apply(self, adopt: Callable[..., None]) -> None:
-        """Solve for the budget, check the plan by running it, and `adopt` the model."""
-        budget, measured = self.budget, self._measurements.result("blame")
-        data, baseline = self._measurements.require_data(), self._measurements.baseline
-        planned = call(
-            f"{baseline.variable}.plan", data.code, max_bytes=budget, sensitivity=measured["code"]
+    def type_budget(self, text: str) -> None:
+        if not (found := _SIZE.fullmatch(text.strip())):
+            raise ArgumentError(f"{text!r} is no size: type one such as 300000, 300 kB or 256 KiB")
+        nbytes = int(
+            round(float(re.sub("[,_ ]", "", found[1])) * _UNITS[(found[2] or "").lower()], 3)
         )
-        expression = call(f"{baseline.variable}.quantize", planned)
+        if self.frontier is not None and nbytes < (least := self._sizes().min()):
+            raise ArgumentError(f"the smallest file with these schemes takes {least:,} bytes")
+        self._set_budget(nbytes)
 
-        def work() -> tuple[Any, Any]:
+    def _set_budget(self, nbytes: int) -> None:
+        self._budget = nbytes
+        self._state.entries.forget("Budget")
+        self._state.forget_failure()
+        self._state.changed("budget")
+
+    def apply(self) -> None:
+        """Solve for the budget, check the plan by running it, and make that the working copy."""
+        state = self._state
+        data, (baseline, options) = state.sources.require_data(), self._source()
+        budget, effects, before = self.budget, self.effects.result, state.history.current
+        assert effects
+        types, format = state.editing.types, state.writing.format
+        edges = {"input_type": types.input_type, "output_type": types.output_type}
+        recalibrates = any(edges.values())  # otherwise the model that was verified is the result
+
+        def build(max_bytes: int) -> tuple[Plan, Model]:
+            table = effects.sensitivity
             plan = baseline.model.plan(
-                data.given, max_bytes=budget, sensitivity=measured["sensitivity"]
+                data.given, max_bytes=max_bytes, sensitivity=table, **options
             )
-            return plan, baseline.model.quantize(plan)
+            again = data.given if recalibrates else None
+            return plan, baseline.model.quantize(plan, **edges, data=again)
 
-        def finish(result: tuple[Any, Any]) -> None:
-            plan, model = result
-            outcome = f"{plan.measured:.1f} dB measured, {plan.predicted:.1f} dB predicted"
-            counts = plan.table["scheme"].str.partition("/")[0].value_counts()
-            mix = ", ".join(f"{count} {dtype or 'unchanged'}" for dtype, count in counts.items())
-            title = f"Planned {format_bytes(plan.nbytes)} ({mix}): {outcome}"
-            adopt(model, expression, title, baseline)
+        def work() -> tuple[Plan, Edit, int, bool]:
+            plan, model = build(max_bytes := budget)
+            # A plan is sized for its target. Another format, or other inputs, can take more.
+            while (size := file_size(model._graph, format)) > budget:
+                plan, model = build(max_bytes := int(plan.nbytes or 0) - (size - budget))
+            arguments = {"max_bytes": max_bytes, "sensitivity": effects.code, **options}
+            planned = call(f"{baseline.variable}.plan", data.code, **arguments)
+            again = data.code if recalibrates else None
+            expression = call(f"{baseline.variable}.quantize", planned, **edges, data=again)
+            edit = Edit(model, expression, (baseline,), model._changes)
+            return plan, edit, size, is_same_model(before.graph, edit)
 
-        self._jobs.start("Planning", work, finish)
+        def finish(result: tuple[Plan, Edit, int, bool]) -> None:
+            plan, edit, size, is_same = result
+            figures = f"{plan.predicted:.1f} dB predicted, {plan.measured:.1f} dB measured"
+            outcome = f"{size:,} bytes as .{format}, within {budget:,}: {figures} {effects.basis}"
+            outcome = outcome.rstrip()
+            if is_same:
+                state.say(Message("note", f"Nothing has changed. This plan is applied: {outcome}."))
+            else:
+                state.editing.adopt(edit, f"Planned {outcome}. {weights_outcome(edit)}")
+            self._budgets[state.history.current] = budget
+
+        state.jobs.start("Planning", work, finish)
+
+    def check_budget(self, version: Version, path: Path) -> None:
+        """Refuse to save a plan's model in a format in which it is over its budget."""
+        format, budget = format_for(path), self._budgets.get(version)
+        if budget is not None and (size := file_size(version.graph, format)) > budget:
+            raise ArgumentError(
+                f"Nothing was written: as .{format} it takes {size:,} bytes, over its budget "
+                f"of {budget:,}. Press Apply plan again, which now fits it to .{format}"
+            )

@@ -9,9 +9,17 @@ from tensorlab._core.schemes import Scheme
 from tensorlab._numerics import fake
 from tensorlab._numerics.tensor import quantize
 from tensorlab._targets import choose_target
-from tensorlab._widgets.history import call
+from tensorlab._widgets.code import call
 
 Range = tuple[float, float]
+
+REMARK = "preview"
+"""The note on a previewed tensor that says how it differs from what was asked for."""
+
+
+def remarked(data: TensorData, *remarks: str) -> TensorData:
+    remark = "; ".join(filter(None, remarks))
+    return replace(data, notes={**data.notes, REMARK: remark}) if remark else data
 
 
 @dataclass(frozen=True)
@@ -24,17 +32,23 @@ class SchemeTrial:
         return self.scheme.symmetric
 
     def __str__(self) -> str:
-        clipped = " within {:.4g} to {:.4g}".format(*self.clip) if self.clip else ""
-        return f"{self.scheme}{clipped}"
+        return f"{self.scheme} {self.details}".rstrip()
+
+    @property
+    def details(self) -> str:
+        """What the stored type does not tell."""
+        return "clipped from {:.4g} to {:.4g}".format(*self.clip) if self.clip else ""
 
     def clipped(self, bounds: Range | None) -> "SchemeTrial":
         return replace(self, clip=bounds)
 
-    def preview(self, data: TensorData) -> TensorData:
+    def preview(
+        self, data: TensorData, target: str | None = None, axis: int | None = None
+    ) -> TensorData:
         # gptq needs the layer's inputs. It starts from these scales, and can only improve on them.
         scheme = replace(self.scheme, method="mse") if self.scheme.method == "gptq" else self.scheme
-        target = choose_target(None, data.target)
-        return quantize(data, scheme, target, clip=self.clip, eager=True)
+        chosen = choose_target(target, data.target)
+        return quantize(data, scheme, chosen, axis=axis, clip=self.clip, eager=True)
 
     def apply(self, array: xr.DataArray, code: str) -> tuple[xr.DataArray, str]:
         """The result for an array, and the Python for it, given the Python for the array."""
@@ -55,6 +69,10 @@ class FakeTrial:
 
     def __str__(self) -> str:
         return f"FakeQuantize with {self.levels:,} levels"
+
+    @property
+    def details(self) -> str:
+        return str(self)
 
     def clipped(self, bounds: Range | None) -> "FakeTrial":
         return replace(self, clip=bounds, output=None)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
+from uuid import uuid4
 from weakref import WeakKeyDictionary
 
 import xarray as xr
@@ -12,15 +13,16 @@ from tensorlab._analysis.stats import tensor_stats
 from tensorlab._arrays.convert import to_array, to_data
 from tensorlab._core.data import TensorData
 from tensorlab._core.errors import ArgumentError
+from tensorlab._core.quantization import Quantization
 from tensorlab._core.schemes import Scheme
 from tensorlab._render.descriptions import Description, describe_data
-from tensorlab._render.displayed import Displayed
+from tensorlab._render.displayed import Displayed, Preview
 from tensorlab._widgets.events import Events, Message, NothingToShowError, Topic
 from tensorlab._widgets.jobs import Jobs
 from tensorlab._widgets.outputs import Output
 from tensorlab._widgets.previews import FakeTrial, Range, SchemeTrial, Trial
 
-Mode = Literal["Values", "Quantize", "Dump"]
+Mode = Literal["Values", "Details", "Quantize", "Dump"]
 
 
 class DumpOptions(NamedTuple):
@@ -43,6 +45,8 @@ class TensorState(Events, ABC):
     def __init__(self) -> None:
         super().__init__()
         self.jobs = Jobs(self)
+        self.still_class = f"tl-still-{uuid4().hex}"
+        """Marks the widget's still form on the page."""
         self.mode: Mode = "Values"
         self.trial: Trial = SchemeTrial()
         self.dump_options = DumpOptions()
@@ -68,6 +72,21 @@ class TensorState(Events, ABC):
     def dump(self, output: Output) -> None:
         """Write the tensor as it is now."""
 
+    def quantization(self) -> Quantization | None:
+        return self.shown().now.quantization
+
+    def operators(self) -> list[Description]:
+        """Those that write and read the tensor."""
+        return []
+
+    def previewer(self, source: TensorData) -> Preview:
+        """What `apply` would make of `source`, or of a sample of it."""
+        return self.complete_trial().preview
+
+    def require_ready(self) -> None:
+        self.jobs.require_idle()
+        self.entries.require_valid()
+
     def summary_of(self, data: TensorData) -> Mapping[Any, Any]:
         """A tensor's row of statistics, computed once."""
         if data not in self._summaries:
@@ -91,7 +110,7 @@ class TensorState(Events, ABC):
             raise NothingToShowError(_without_numbers(now))
         if self.mode == "Quantize":  # always from the start, so that tries do not pile up
             source = before or now
-            trial, titles = self.complete_trial().preview, (title, "Quantized")
+            trial, titles = self.previewer(source), (title, "Quantized")
             return Displayed(source, self.summary_of(source), trial=trial, titles=titles)
         if before is None or self.mode == "Dump":
             return Displayed(now, self.summary_of(now))
@@ -116,7 +135,9 @@ class TensorState(Events, ABC):
             self.changed("subject", "mode")
 
     def set_scheme(self, scheme: str | Scheme) -> None:
-        self.set_trial(SchemeTrial(Scheme.parse(scheme), self.trial.clip))
+        parsed = Scheme.parse(scheme)
+        has_range = parsed.granularity != "none"
+        self.set_trial(SchemeTrial(parsed, self.trial.clip if has_range else None))
 
     def set_levels(self, levels: int) -> None:
         trial = self.trial if isinstance(self.trial, FakeTrial) else FakeTrial(clip=self.trial.clip)
@@ -128,6 +149,7 @@ class TensorState(Events, ABC):
     def set_trial(self, trial: Trial) -> None:
         with self.batch():
             self.trial = trial
+            self.entries.forget("Scheme")
             self.forget_failure()
             self.changed("trial")
             if self.mode == "Quantize":
@@ -137,7 +159,7 @@ class TensorState(Events, ABC):
         self.dump_options = options
         self.changed("dump")
 
-    def _dump(self, array: xr.DataArray, output: Output) -> None:
+    def dump_array(self, array: xr.DataArray, output: Output) -> None:
         report = array.tl.dump(output.path, **self.dump_options._asdict())
         self.say(output.finish(report._summary))
 
@@ -170,6 +192,7 @@ class ViewerState(TensorState):
         return describe_data(self._data)
 
     def apply(self) -> None:
+        self.require_ready()
         source = self._first_array if self._reference is None else to_array(self._reference)
         self.array, _ = self.complete_trial().apply(source, "")
         self._data = to_data(self.array)
@@ -177,12 +200,14 @@ class ViewerState(TensorState):
         self.changed("subject", "selection")
 
     def restore(self) -> None:
+        if self.array is self._first_array:
+            raise ArgumentError("this tensor has not been changed, so there is nothing to restore")
         self.array, self._data = self._first_array, self._first_data
         self.say(Message("done", "The tensor has its first values again."))
         self.changed("subject", "selection")
 
     def dump(self, output: Output) -> None:
-        self._dump(self.array, output)
+        self.dump_array(self.array, output)
 
 
 def _without_numbers(data: TensorData) -> str:

@@ -46,7 +46,6 @@ def main_job(notebook, dump):
     app.tab("Dump", "text")
     assert "IEB" in app.view("text").inner_text()
     app.type(".tl-files-dump", dump)
-    app.press("Dump")
     app.message("done", dump)
     written = tl.read_dump(notebook.root / dump).tl.real().values
     np.testing.assert_array_equal(written.squeeze(), expected.tl.real().values.squeeze())
@@ -130,7 +129,6 @@ def test_the_code_repeats_the_clicks_and_files_can_be_downloaded(lab):
     file = lab.root / "clicked.circle"
     file.write_text("precious")
     app.type(".tl-files-save", file.name)
-    app.press("Save")
     app.message("warning", "exists")
     assert file.read_text() == "precious"
     app.press("Overwrite")

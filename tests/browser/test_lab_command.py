@@ -30,6 +30,9 @@ def test_the_printed_address_leads_to_a_live_inspector(jupyter, tmp_path):
             notebook.page.goto(found[0])
             App(notebook.page.locator(".tl-app"), notebook).settle().row("conv/weight").wait_for()
             assert notebook.value("len(ui.model.tensors)") == 19
+            notebook.execute("ui.scheme = 'int4'; ui._state.apply()")
+            notebook.page.reload()  # unsaved, so the file's first cell would run itself again
+            App(notebook.page.locator(".tl-app"), notebook).settle().message("done", "int4")
             assert not notebook.problems
         finally:
             server.send_signal(signal.SIGTERM)

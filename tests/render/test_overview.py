@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 import tensorlab as tl
@@ -9,7 +11,7 @@ from tests import builders
 
 def test_a_layer_holds_its_weight_and_its_bias():
     found = bytes_of(builders.cnn()._graph)
-    assert found.layers[0][1:] == ("fc/weight", "FULLY_CONNECTED", "float32", 4 * (5120 + 10))
+    assert found.layers[0][1:5] == ("fc/weight", "FULLY_CONNECTED", "float32", 4 * (5120 + 10))
     assert dict(found.by_type) == {"float32": 4 * (5130 + 216 + 8 + 72 + 8), "int32": 8}
 
 
@@ -38,3 +40,13 @@ def test_the_previewed_size_is_what_saving_gains(scheme, tmp_path):
     gained = (tmp_path / "a.circle").stat().st_size - (tmp_path / "b.circle").stat().st_size
     previewed = m.info(key).nbytes - size_with_scales(load(smaller._graph, (0, m.info(key).id)))
     assert previewed == pytest.approx(gained, abs=2000)  # the operators that decode it
+
+
+def test_a_compiled_program_counts_among_the_bytes():
+    graph = builders.cnn()._graph
+    first, *others = graph.subgraphs[0].operators
+    compiled = replace(first, type="CUSTOM", custom_code="npu", custom_options=bytes(90_000))
+    subgraph = replace(graph.subgraphs[0], operators=(compiled, *others))
+    found = bytes_of(graph.with_subgraph(0, subgraph))
+    assert found.by_type[0] == ("custom options", 90_000)
+    assert found.layers[0].operator == "CUSTOM:npu"

@@ -28,6 +28,12 @@ class Driver:
     def set(self, name, value):
         self.control(name).value = value
 
+    def enter(self, name, text, root=None):
+        """Type into a field, and press Enter."""
+        field = self.control(name, root)
+        field.value = text
+        field._handle_custom_msg({"event": "submit"}, [])
+
     def press(self, text, root=None):
         buttons = (w for w in self.widgets(root) if hasattr(w, "click"))
         [button] = [w for w in buttons if text in (w.description, w.icon)]

@@ -155,4 +155,4 @@ def test_a_full_integer_model_says_what_the_code_needs_and_what_restore_did(driv
     assert app.ui.model.info("conv").dtype == "uint8" and "# First set data" in app.ui.code
     app.set("scope", "tensor")
     app.press("Restore")
-    assert "stored as uint8" in app.message.text
+    assert "nothing to restore" in app.message.text

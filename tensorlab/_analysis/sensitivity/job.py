@@ -75,7 +75,7 @@ class SensitivityJob:
         They are kept apart because gptq can cancel nearly all error on the data that it has seen.
         """
         total = len(self.samples)
-        count = min(self.trial_samples or (-(-total // _HELD_OUT) if has_gptq else total), total)
+        count = min(self.trial_samples or (held_out_count(total) if has_gptq else total), total)
         if has_gptq and count == total:
             raise ArgumentError(
                 "measuring gptq needs samples to learn from besides the "
@@ -84,6 +84,11 @@ class SensitivityJob:
         chosen = {total * n // count for n in range(count)}
         rest = [sample for at, sample in enumerate(self.samples) if at not in chosen]
         return [self.samples[at] for at in sorted(chosen)], rest
+
+
+def held_out_count(total: int) -> int:
+    """How many samples are kept from gptq, to measure on."""
+    return -(-total // _HELD_OUT)
 
 
 def prepare_job(

@@ -1,12 +1,12 @@
 """The Dump panel: a format, a layout, the header that they give, and a place to write."""
 
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from tensorlab._core.dims import is_unnamed, layout_name
 from tensorlab._core.errors import TensorlabError
 from tensorlab._formats.blocked import BLOCKED
-from tensorlab._formats.dumps.catalog import FORMATS
+from tensorlab._formats.dumps.catalog import FORMATS, format_of
 from tensorlab._formats.dumps.containers import raw
 from tensorlab._formats.dumps.folders import safe_stem
 from tensorlab._formats.dumps.write.writer import header_preview
@@ -32,7 +32,13 @@ class DumpControls:
             tooltip="Without them, a quantized tensor is written as bare codes",
         )  # fmt: skip
         self._files = FileControls(
-            kit, state, "Dump", state.dump, "primary", companions=self._companions
+            kit,
+            state,
+            "Dump",
+            state.dump,
+            "primary",
+            companions=self._companions,
+            named=self._named,
         )
         self._files.widget.add_class("tl-push")
         header = TextView(
@@ -45,13 +51,19 @@ class DumpControls:
         kit.follow(["dump", "selection", "mode"], self._show)
 
     def _choose(self, _: object) -> None:
-        format, before = self._format.value, self._state.dump_options.format
-        typed = self._files.path.value
-        if format != before and FORMATS[before].suffix and typed.endswith(FORMATS[before].suffix):
-            self._files.rename(typed.removesuffix(FORMATS[before].suffix) + FORMATS[format].suffix)
+        format, typed = self._format.value, self._files.path.value
+        was_folder = not FORMATS[self._state.dump_options.format].suffix and PurePath(typed).name
+        if format_of(PurePath(typed)) not in (None, FORMATS[format]) or (
+            was_folder and not PurePath(typed).suffix
+        ):
+            self._files.rename(str(PurePath(typed).with_suffix(FORMATS[format].suffix)))
         self._state.set_dump_options(
             DumpOptions(format, self._layout.value or None, self._scales.value)
         )
+
+    def _named(self, name: str) -> None:
+        if row := format_of(PurePath(name)):
+            self._state.set_dump_options(self._state.dump_options._replace(format=row.name))
 
     def _show(self) -> None:
         if self._state.mode != "Dump":

@@ -12,8 +12,16 @@ from tensorlab._widgets.outputs import Output
 from tensorlab._widgets.views.chrome.download import DownloadView
 
 
+def unquoted(path: str) -> str:
+    """File managers copy a path with quotes around it."""
+    return path.strip().strip("\"'")
+
+
 class FileControls:
-    """`write` gets an `Output`. It is not called for an existing file until the user agrees."""
+    """`write` gets an `Output`. It is not called for an existing file until the user agrees.
+
+    `named` hears of each name that the user types.
+    """
 
     def __init__(
         self,
@@ -23,13 +31,19 @@ class FileControls:
         write: Callable[[Output], None],
         *classes: str,
         companions: Callable[[Path], list[Path]] = lambda path: [],
+        named: Callable[[str], None] = lambda name: None,
     ) -> None:
         self._state = state
         self._write = write
         self._companions = companions
+        self._named = named
         self._suggested = ""
+        self._asked_about: Path | None = None
         self._download = kit.own(DownloadView(state))
-        self.path = kit.input("Text", lambda _: self._ask(False), "path", placeholder="path")
+        self.path = kit.input(
+            "Text", self._retyped, "path", placeholder="path", continuous_update=False
+        )
+        kit.on_enter(self.path, self._write_if_new)
         self._go = kit.button(
             verb, self._write_if_new, *classes, tooltip="Write on the kernel's machine"
         )
@@ -45,7 +59,7 @@ class FileControls:
         """Fill in a name, unless the user has typed another."""
         if self.path.value in ("", self._suggested):
             self.path.value = name
-            self._ask(False)
+            self._ask(None)
         self._suggested = name
 
     def rename(self, name: str) -> None:
@@ -54,8 +68,12 @@ class FileControls:
             self._suggested = name
         self.path.value = name
 
+    def _retyped(self, text: str) -> None:
+        self._ask(None)
+        self._named(unquoted(text))
+
     def _typed(self) -> Path:
-        text = self.path.value.strip().strip("\"'")
+        text = unquoted(self.path.value)
         if not Path(text).name:
             raise ArgumentError("type a file name first")
         return as_path(text)
@@ -65,20 +83,22 @@ class FileControls:
         taken = [file for file in (path, *self._companions(path)) if file.exists()]
         if not taken:
             return self._write(Output(path))
-        self._ask(True)
+        self._ask(path)
         return self._state.say(Message("warning", f"{taken[0]} exists. Overwrite it, or keep it?"))
 
     def _write_anyway(self) -> None:
-        self._ask(False)
-        self._write(Output(self._typed()))
+        path = self._asked_about  # None if the name was changed just before the click
+        self._ask(None)
+        return self._write(Output(path)) if path else self._write_if_new()
 
     def _keep_old(self) -> None:
-        self._ask(False)
+        self._ask(None)
         self._state.say(Message("note", "Nothing was written. Type another name."))
 
-    def _ask(self, is_asking: bool) -> None:
-        show_if(is_asking, self._overwrite, self._keep)
-        show_if(not is_asking, self._go)
+    def _ask(self, about: Path | None) -> None:
+        self._asked_about = about
+        show_if(about, self._overwrite, self._keep)
+        show_if(not about, self._go)
 
     def _fetch(self) -> None:
         name = Path(self._typed().name)

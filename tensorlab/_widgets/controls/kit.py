@@ -50,6 +50,44 @@ class Kit:
         widget.observe(lambda change: self._act(lambda: action(change["new"])), "value")
         return widget
 
+    def field(
+        self,
+        label: str,
+        accept: Callable[[str], object],
+        *classes: str,
+        shown: Callable[[], str],
+        topics: Iterable[Topic],
+        then: Callable[[], object] = lambda: None,
+        **traits: Any,
+    ) -> Any:
+        """Text that `accept` takes or refuses, and that Enter follows with `then`.
+
+        A refused text stays in the field, marked, and nothing runs until it is put right.
+        """
+        entries = self._events.entries
+
+        def enter(text: str) -> None:
+            entries.enter(label, text, accept)
+
+        def submit() -> None:
+            enter(widget.value)
+            then()
+
+        def show() -> None:
+            refused = entries.refused_text(label)
+            widget.value = shown() if refused is None else refused
+            (widget.remove_class if refused is None else widget.add_class)("tl-invalid")
+
+        widget = self.input("Text", enter, *classes, continuous_update=False, **traits)
+        self.on_enter(widget, submit)
+        self.follow([*topics, "entries"], show)
+        return widget
+
+    def on_enter(self, text: Any, action: Callable[[], object]) -> None:
+        text.on_msg(
+            lambda _, message, buffers: message == {"event": "submit"} and self._act(action)
+        )
+
     def follow(self, topics: Iterable[Topic], show: Callable[[], None]) -> None:
         """Keep controls in step with the state, from now on."""
 

@@ -4,47 +4,55 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from tensorlab._widgets.controls.files import unquoted
 from tensorlab._widgets.controls.kit import Kit, show_if
+from tensorlab._widgets.controls.quantizing import type_menus
 from tensorlab._widgets.state import InspectorState
 
 _BUDGET_STEPS = 400
 
 
 def activations_bar(kit: Kit, state: InspectorState) -> Any:
-    measurements = state.measurements
+    measurements, sources = state.measurements, state.sources
 
     def show() -> None:
-        show_if(measurements.data, slider)
+        show_if(sources.data, slider)
         with slider.hold_sync():
-            slider.max = measurements.data.count - 1 if measurements.data else 0
-            if not state.jobs.current:  # the handle may be further along already
+            slider.max = sources.data.count - 1 if sources.data else 0
+            if not measurements.is_tracing:  # the handle may be further along already
                 slider.value = measurements.sample
 
     slider = kit.input("IntSlider", measurements.set_sample, "sample", "grow", description="Sample")
-    kit.follow(["measurements"], show)
+    kit.follow(["measurements", "sample"], show)
     measurements.trace_if_idle()
-    return kit.row(
-        [kit.button("Run", measurements.trace, "primary"), slider, _data_field(kit, state)], "ruled"
+    run, data = (
+        kit.button("Run", measurements.trace, "primary"),
+        data_field(kit, state, measurements.trace),
     )
+    return kit.row([run, slider, kit.group([data], "push")], "ruled")
 
 
 def compare_bar(kit: Kit, state: InspectorState) -> Any:
+    compare = state.measurements.compare
     reference = _path_field(
-        kit, state, "reference", state.measurements.use_reference, "float model"
+        kit, state, "reference", state.sources.use_reference, "float model", compare
     )
-    button = kit.button("Compare", state.measurements.compare, "primary")
+    button = kit.button("Compare", compare, "primary")
     return kit.row(
-        [button, kit.group([reference], "push"), _data_field(kit, state, pushed=False)], "ruled"
+        [button, kit.group([reference], "push"), data_field(kit, state, compare)], "ruled"
     )
 
 
 def blame_bar(kit: Kit, state: InspectorState) -> Any:
-    schemes = kit.input(
-        "Text", state.planning.set_schemes, "schemes", "spelling", "grow", description="Schemes",
-        placeholder="the usual; or a list: int8, int4/block32", continuous_update=False,
+    planning = state.planning
+    schemes = kit.field(
+        "Schemes", planning.set_schemes, "schemes", "spelling", "grow", description="Schemes",
+        shown=lambda: planning.typed_schemes, topics=[], then=planning.measure,
+        placeholder="the usual; or a list: int8, int4/block32",
     )  # fmt: skip
-    button = kit.button("Measure", state.planning.measure, "primary")
-    return kit.row([button, schemes, _data_field(kit, state)], "ruled")
+    button = kit.button("Measure", planning.measure, "primary")
+    data = kit.group([data_field(kit, state, planning.measure)], "push")
+    return kit.row([button, schemes, data], "ruled")
 
 
 def plan_bar(kit: Kit, state: InspectorState) -> Any:
@@ -58,45 +66,74 @@ def plan_bar(kit: Kit, state: InspectorState) -> Any:
 
     def slide(position: int) -> None:
         start, step = extent()
-        planning.set_budget(math.exp(start + position * step))
+        planning.slide_budget(math.exp(start + position * step))
 
     def show() -> None:
         is_measured = planning.frontier is not None
-        show_if(is_measured, slider, apply)
+        show_if(is_measured, slider, typed, apply)
         show_if(not is_measured, measure, data)
-        if is_measured:
-            start, step = extent()
+        if not is_measured:
+            return state.entries.forget("Budget")
+        start, step = extent()
+        if not is_at(slider.value, start, step):
             slider.value = round((math.log(planning.budget) - start) / (step or 1))
+        return None
 
-    measure, data = kit.button("Measure", planning.measure, "primary"), _data_field(kit, state)
+    def is_at(position: int, start: float, step: float) -> bool:
+        """Budgets are rounded, which must not push the handle back."""
+        return float(f"{math.exp(start + position * step):.3g}") == planning.budget
+
+    measure = kit.button("Measure", planning.measure, "primary")
+    data = kit.group([data_field(kit, state, planning.measure)], "push")
     slider = kit.input(
         "IntSlider", slide, "budget", "grow", description="Budget", max=_BUDGET_STEPS, readout=False
     )
-    apply = kit.button("Apply plan", state.apply_plan, "primary")
+    typed = kit.field(
+        "Budget", planning.type_budget, "bytes", tooltip="In bytes, or as 300 kB or 256 KiB",
+        shown=lambda: "" if planning.frontier is None else f"{planning.budget:,}",
+        topics=["measurements", "budget"],
+    )  # fmt: skip
+    apply = kit.button("Apply plan", planning.apply, "primary")
     kit.follow(["measurements", "budget"], show)
-    return kit.row([measure, slider, apply, data], "ruled")
+    return kit.row([measure, slider, typed, *type_menus(kit, state), apply, data], "ruled")
 
 
-def _data_field(kit: Kit, state: InspectorState, pushed: bool = True) -> Any:
-    field = _path_field(kit, state, "data", state.measurements.use_data, ".npy, .npz or .h5")
-    return kit.group([field], "push") if pushed else field
+def data_field(kit: Kit, state: InspectorState, then: Callable[[], None]) -> Any:
+    return _path_field(kit, state, "data", state.sources.use_data, ".npy, .npz or .h5", then)
 
 
 def _path_field(
-    kit: Kit, state: InspectorState, name: str, use: Callable[[str | None], None], hint: str
+    kit: Kit,
+    state: InspectorState,
+    name: str,
+    use: Callable[[str | None], None],
+    hint: str,
+    then: Callable[[], None],
 ) -> Any:
-    """The path of the measurements' `data` or `reference`; an object from Python has none."""
+    """The path of the sources' `data` or `reference`; an object from Python has none."""
 
-    def show() -> None:
-        source = getattr(state.measurements, name)
-        field.value = (source and source.path) or ""
-        field.placeholder = "given in Python" if source else hint
+    def path() -> str:
+        source = getattr(state.sources, name)
+        return (source and source.path) or ""
 
     def load(text: str) -> None:
-        use(text.strip().strip("\"'") or None)
+        if unquoted(text) or path():  # an empty field leaves an object from Python in place
+            use(unquoted(text) or None)
+        state.forget_failure()
 
-    field = kit.input(
-        "Text", load, "source", name, description=name.title(), continuous_update=False
+    def show() -> None:
+        field.placeholder = "given in Python" if getattr(state.sources, name) else hint
+
+    label = name.title()
+    field = kit.field(
+        label,
+        load,
+        "source",
+        name,
+        shown=path,
+        topics=["measurements"],
+        then=then,
+        description=label,
     )
     kit.follow(["measurements"], show)
     return field

@@ -5,6 +5,7 @@ from typing import Any
 from tensorlab._targets import TARGETS
 from tensorlab._widgets.controls.kit import Kit, set_options, show_if
 from tensorlab._widgets.controls.scheme import SchemeControls
+from tensorlab._widgets.editing import FLOAT, KEEP
 from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.tensor_state import TensorState
 from tensorlab._widgets.views.tensor.score import ScoreView
@@ -23,21 +24,36 @@ def quantize_panel(kit: Kit, state: TensorState) -> Any:
 
 
 def _model_actions(kit: Kit, state: InspectorState, restore: Any) -> list[Any]:
-    def show_scope(scope: str) -> None:
-        show_if(scope == "all", activations)
-        show_if(scope == "tensor", restore)
+    editing = state.editing
 
-    def show_types() -> None:
-        names = TARGETS[state.measurements.baseline.graph.target].offered_activations
-        options = [("float activations", ""), *((f"{name} activations", name) for name in names)]
-        set_options(activations, options, activations.value if activations.value in names else "")
-
-    def apply() -> None:
-        state.apply(scope.value, activations.value or None)
+    def show() -> None:
+        show_if(editing.scope == "all", *menus)
+        show_if(editing.scope == "tensor", restore)
 
     scope = kit.input(
-        "Dropdown", show_scope, "scope", options=_SCOPES, tooltip="What Apply changes"
+        "Dropdown", editing.set_scope, "scope", options=_SCOPES, tooltip="What Apply changes"
     )
-    activations = kit.make("Dropdown", "activations", "hidden")
-    kit.follow(["measurements"], show_types)
-    return [scope, activations, kit.button("Apply", apply, "primary"), restore]
+    menus = type_menus(kit, state)
+    kit.follow(["choices"], show)
+    return [scope, *menus, kit.button("Apply", state.apply, "primary"), restore]
+
+
+def type_menus(kit: Kit, state: InspectorState) -> list[Any]:
+    """The activations and the target of a model that is quantized anew."""
+    editing = state.editing
+
+    def show() -> None:
+        present = state.history.current.types.activations or FLOAT
+        names = dict.fromkeys([FLOAT, *TARGETS[editing.target].offered_activations])
+        names |= {} if editing.activations == KEEP else {editing.activations: None}
+        options = [(f"keep {present} activations", KEEP)]
+        options += [(f"{name} activations", name) for name in names]
+        set_options(activations, options, editing.activations)
+        target.value = editing.target
+
+    activations = kit.input("Dropdown", editing.set_activations, "activations")
+    target = kit.input(
+        "Dropdown", editing.set_target, "target", options=list(TARGETS), tooltip="Target"
+    )
+    kit.follow(["choices"], show)
+    return [activations, target]

@@ -37,14 +37,16 @@ class SchemeControls:
         self._percentile = kit.input(
             "SelectionSlider", self._set_percentile, "percentile", options=_PERCENTILES
         )
-        self._spelling = kit.input(
-            "Text",
+        self._spelling = kit.field(
+            "Scheme",
             state.set_scheme,
             "spelling",
             "grow",
-            continuous_update=False,
+            shown=lambda: str(state.scheme or ""),
+            topics=["trial"],
             tooltip="Any scheme, as in Python",
         )
+        self._unclip = kit.button("Unclip", lambda: state.set_clip(None))
         self._level_slider = kit.input(
             "SelectionSlider",
             state.set_levels,
@@ -75,7 +77,7 @@ class SchemeControls:
             self._percentile,
             self._spelling,
         ]
-        self.widget = kit.row([self._type, *self._parts, *self._fake])
+        self.widget = kit.row([self._type, *self._parts, *self._fake, self._unclip])
         kit.follow(["trial"], self._show)
 
     def _menu(self, kit: Kit, part: str, tooltip: str) -> Any:
@@ -110,6 +112,7 @@ class SchemeControls:
 
     def _show(self) -> None:
         trial = self._state.trial
+        show_if(trial.clip, self._unclip)
         show_if(isinstance(trial, FakeTrial), *self._fake)
         if isinstance(trial, FakeTrial):
             show_if(False, *self._parts)
@@ -135,7 +138,6 @@ class SchemeControls:
             set_options(
                 self._percentile, sorted({*_PERCENTILES, scheme.percentile}), scheme.percentile
             )
-        self._spelling.value = str(scheme)
         show_if(integer, self._bits)
         show_if(scheme.percentile, self._percentile)
         show_if(True, self._spelling)

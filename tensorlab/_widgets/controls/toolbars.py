@@ -1,7 +1,6 @@
 """The bar at the top of the inspector, and the one over the table."""
 
 from dataclasses import replace
-from pathlib import PurePath
 from typing import Any
 
 from tensorlab._widgets.controls.files import FileControls
@@ -14,9 +13,10 @@ def top_bar(kit: Kit, state: InspectorState) -> Any:
     def show() -> None:
         undo.disabled, redo.disabled = not state.history.edits, state.history.undone is None
 
-    undo, redo = kit.button("Undo", state.undo), kit.button("Redo", state.redo)
-    files = FileControls(kit, state, "Save", state.save)
-    files.suggest(f"{PurePath(state.graph.name).stem}.edited.{state.graph.format}")
+    undo, redo = kit.button("Undo", state.editing.undo), kit.button("Redo", state.editing.redo)
+    writing = state.writing
+    files = FileControls(kit, state, "Save", writing.save, named=writing.set_model_name)
+    files.suggest(writing.model_name)
     kit.follow(["model"], show)
     return kit.row([kit.own(TitleView(state)), kit.group([undo, redo]), files.widget], "top")
 
@@ -35,10 +35,17 @@ def table_bar(kit: Kit, state: InspectorState) -> Any:
             names = sorted({*state.listing.choices(column), chosen} - {""})
             set_options(menu, [(everything, ""), *zip(names, names, strict=True)], chosen)
 
-    search = kit.input("Text", setter("text"), "search", "grow", placeholder="Search names")
+    search = kit.input(
+        "Text",
+        setter("text"),
+        "search",
+        "grow",
+        placeholder="Search",
+        tooltip="Names, globs, operators, a tensor's number, or #3 for operator 3",
+    )
     types = kit.input("Dropdown", setter("dtype"), "types")
     roles = kit.input("Dropdown", setter("role"), "roles")
-    files = FileControls(kit, state, "Export", state.export_stats)
+    files = FileControls(kit, state, "Export", state.writing.export_stats)
     files.suggest("stats.csv")
     files.path.tooltip = "Statistics of every constant, as .csv, .xlsx, .parquet or .json"
     kit.follow(["model"], show)

@@ -76,8 +76,10 @@ class View(anywidget.AnyWidget, Generic[S]):  # type: ignore[misc]
             return {"empty": str(reason)}
         except Exception as error:
             return {"error": explain(error)}
-        if warnings:
-            self.state.say(Message("warning", "\n".join(warnings)))
+        said = self.state.message
+        if warnings and not (said and said.kind == "error"):  # the outcome of a click stays too
+            lines = dict.fromkeys([*(said.text.split("\n") if said else ()), *warnings])
+            self.state.say(Message("warning", "\n".join(lines)))
         return frame
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from tensorlab._core.graph import Key
+from tensorlab._render.names import short_name
 from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
 
@@ -22,7 +23,9 @@ class SeriesView(View[InspectorState]):
         keys = self._keys(rows)
         return {
             "count": len(rows),
-            "labels": rows["name"].tolist() if len(rows) <= _MOST_LABELS else None,
+            "labels": [short_name(self.state.graph, key) for key in keys]
+            if len(rows) <= _MOST_LABELS
+            else None,
             "selected": keys.index(self.state.selected) if self.state.selected in keys else None,
             **{column: rows[column].to_numpy(float, na_value=float("nan")) for column in columns},
         }

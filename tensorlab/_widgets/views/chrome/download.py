@@ -32,7 +32,8 @@ class DownloadView(View[Events]):
     def offer(self, path: Path) -> str:
         """Send `path`, or a zip if more than that one file was written. Returns its name."""
         if not path.is_file() or len(list(path.parent.iterdir())) > 1:
-            path = Path(shutil.make_archive(str(path.parents[1] / path.name), "zip", path.parent))
+            inside = path if path.is_dir() else path.parent  # an index must be at the zip's top
+            path = Path(shutil.make_archive(str(path.parents[1] / path.name), "zip", inside))
         self._file, self._is_claimed = path, False
         self.refresh()
         return path.name

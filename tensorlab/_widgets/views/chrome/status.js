@@ -1,18 +1,22 @@
 import { defineView } from "../shared/link.js";
 import { h, setChildren } from "../shared/dom.js";
 import { formatCount } from "../shared/format.js";
+import { mindThePage } from "../shared/page.js";
 
 const SIGNS = { done: "✓", note: "i", warning: "!", error: "!" };
 
-export default defineView("status", ({ el, send }) => {
+export default defineView("status", ({ el, send, signal }) => {
   // Built once: a button that is replaced with every step of progress could not be clicked.
   const [words, bar] = [h("span", { class: "tl-status-words" }), h("progress")];
   const cancel = h("button", { class: "tl-small-button", onclick: () => send("cancel") }, "Cancel");
   const job = h("div", { "data-kind": "job" }, words, bar, cancel);
   const message = h("div", { role: "status" });
-  el.append(job, message);
+  const style = h("style");
+  el.append(job, message, style);
+  mindThePage(el, signal);
 
   return (frame) => {
+    if (!style.textContent) style.textContent = `.${frame.still} { display: none; }`;
     job.hidden = !frame.job;
     message.hidden = !frame.message;
     if (frame.job) {

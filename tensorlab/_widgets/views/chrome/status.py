@@ -12,6 +12,7 @@ class StatusView(View[TensorState]):
         job = self.state.jobs.current
         fields = ("title", "step", "done", "total", "is_cancelled")
         return {
+            "still": self.state.still_class,
             "message": self.state.message,
             "job": job and {field: getattr(job, field) for field in fields},
         }

@@ -91,6 +91,7 @@ export default defineView("graph", ({ el, send }) => {
       label.operator != null && [`operator ${label.operator}`, label.title],
       [tensor.role, `${tensor.dtype} ${tensor.shape}`],
       ["size", formatBytes(tensor.nbytes)],
+      ...label.options.slice(0, 8),
       !Number.isNaN(sqnr) && ["SQNR added here", formatDecibels(sqnr)],
     ]);
   }
@@ -169,7 +170,7 @@ function searchBox(send) {
     const { count, at } = (await send("find", { text: input.value, step })) ?? {};
     tally.textContent = count ? `${at + 1} of ${count}` : input.value.trim() && "No match in this subgraph";
   }
-  const input = h("input", { type: "search", placeholder: "Find a tensor or an operator", oninput: () => find(0) });
+  const input = h("input", { type: "search", placeholder: "Find a name, a number or #3", oninput: () => find(0) });
   onKeys(input, { Enter: (event) => find(step + (event.shiftKey ? -1 : 1)) });
   return [input, tally];
 }

@@ -39,7 +39,7 @@ class GraphView(View[InspectorState]):
         selected = self.state.selected
         if selected != self._followed and selected is not None:
             self._number, self._followed = selected[0], selected
-        if (comparison := self.state.measurements.result("comparison")) is not self._comparison:
+        if (comparison := self.state.measurements.comparison.result) is not self._comparison:
             self._comparison, self._scene = comparison, self._scene + 1
         diagram = self.diagram
         if not diagram.nodes and len(diagram.graph.subgraphs) == 1:

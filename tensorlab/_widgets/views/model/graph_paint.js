@@ -103,7 +103,7 @@ function paintWords(pen, css, [x, y, width, height], label, chosenTensor) {
   const middle = y + TITLE_HEIGHT / 2 + 0.5;
   let used = write(label.title, start, middle, end - start, `600 11px ${sans}`, "ink");
   if (label.activation) used += write(` + ${label.activation}`, start + used, middle, end - start - used, `10px ${sans}`, "ink");
-  write(label.tensors[0]?.name ?? "", end, middle, end - start - used - 10, `10px ${mono}`, "muted", "right");
+  write(label.tensors[0]?.label ?? "", end, middle, end - start - used - 10, `10px ${mono}`, "muted", "right");
 
   const lineAt = (row) => y + TITLE_HEIGHT + 3 + (row + 0.5) * CONSTANT_HEIGHT;
   label.constants.forEach(({ id, role, shape, dtype }, row) => {
@@ -123,13 +123,15 @@ function paintWords(pen, css, [x, y, width, height], label, chosenTensor) {
   }
 }
 
-/** The end of a text, which is where names differ. The tooltip has all of it. */
+/** The end of a text; or the start of a name that was cut down to begin where it differs. */
 function shortened(pen, text, room) {
   const width = pen.measureText(text).width;
   if (width <= room) return text;
   const letters = [...text];
   const kept = Math.floor((letters.length * room) / width) - 1;
-  return kept < 3 ? "" : `…${letters.slice(-kept).join("")}`;
+  if (kept < 3) return "";
+  if (text.includes("…")) return `${letters.slice(letters[0] === "…" ? 1 : 0).slice(0, kept).join("")}…`;
+  return `…${letters.slice(-kept).join("")}`;
 }
 
 /** The whole graph squeezed into a strip, with the part that is on screen. */

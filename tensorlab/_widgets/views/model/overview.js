@@ -43,7 +43,7 @@ export default defineView("overview", ({ el, send }) => {
     const fits = (text) => box.width > 14 + 6.4 * text.length && box.height > 22;
     const label = number
       ? fits(number) && nameLabel(number)
-      : fits("readable") && nameLabel(layer.name);
+      : fits("readable") && nameLabel(layer.name, layer.label);
     const size = portion(layer.nbytes, total);
     return h(
       "div",
@@ -63,7 +63,7 @@ export default defineView("overview", ({ el, send }) => {
         h(
           "header",
           { style: placement({ ...box, height: heading }), title },
-          nameLabel(name),
+          nameLabel(name, familyLabel(layers)),
           h("small", {}, formatShare(nbytes / total)),
         ),
       treemap(layers, inner).map((placed) =>
@@ -108,6 +108,13 @@ export default defineView("overview", ({ el, send }) => {
     setChildren(side, interfaceSections(frame, select), lintSection(frame.lint, select));
   };
 });
+
+/** The first layer's short name, with a star for each number that differs in the family. */
+function familyLabel([{ label }, ...others]) {
+  const numbers = others.map((other) => other.label.match(/\d+/g) ?? []);
+  let at = -1;
+  return label.replace(/\d+/g, (number) => (at++, numbers.every((own) => own[at] === number) ? number : "*"));
+}
 
 /** The numbers in a layer's name that tell it from the rest of its family. */
 function ownNumbers({ name }, family) {
@@ -170,7 +177,7 @@ function lintSection(lint, select) {
       ),
     ]);
   }
-  const finding = ({ severity, code, subgraph, id, name, message, fix }) => {
+  const finding = ({ severity, code, subgraph, id, name, label, message, fix }) => {
     const key = id == null || id < 0 ? null : [subgraph, id];
     return h(
       "div",
@@ -180,7 +187,7 @@ function lintSection(lint, select) {
         style: `--tint: ${SEVERITIES[severity]}`,
         onclick: select(key),
       },
-      h("div", {}, h("span", { class: "tl-chip", title: severity }, code), key && nameLabel(name)),
+      h("div", {}, h("span", { class: "tl-chip", title: severity }, code), key && nameLabel(name, label)),
       h("p", {}, message),
       h("p", { class: "tl-muted" }, `Fix: ${fix}`),
     );

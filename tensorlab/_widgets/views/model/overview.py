@@ -2,7 +2,11 @@
 
 from typing import Any
 
+from tensorlab._core.graph import Graph
+from tensorlab._core.keys import has_key
+from tensorlab._render.names import short_name
 from tensorlab._render.overview import bytes_of, interface_of
+from tensorlab._widgets.advice import for_clicks
 from tensorlab._widgets.history import Version
 from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
@@ -35,7 +39,10 @@ class OverviewView(View[InspectorState]):
             listed = findings.head(_MOST_FINDINGS).astype(object)
             self._lint = {
                 "counts": findings["severity"].value_counts().to_dict(),
-                "findings": listed.where(listed.notna(), None).to_dict("records"),
+                "findings": [
+                    _worded(version.graph, row)
+                    for row in listed.where(listed.notna(), None).to_dict("records")
+                ],
             }
         return {
             "draft": self._lint is None,
@@ -46,3 +53,9 @@ class OverviewView(View[InspectorState]):
 
     def on_select(self, key: list[Any]) -> None:
         self.state.select((key[0], key[1]))
+
+
+def _worded(graph: Graph, finding: dict[Any, Any]) -> dict[str, Any]:
+    key = finding["subgraph"], finding["id"]
+    label = short_name(graph, key) if has_key(graph, key) else finding["name"]
+    return {**finding, "label": label, "fix": for_clicks(finding["fix"] or "")}

@@ -21,7 +21,7 @@ const COLUMNS = [
     title: "#",
     cell: (row, frame) => (frame.subgraphs > 1 ? row.key.join(":") : row.key[1]),
   },
-  { name: "name", title: "Name", cell: (row) => [nameLabel(row.name), flaw(row)] },
+  { name: "name", title: "Name", cell: (row) => [nameLabel(row.name, row.label), flaw(row)] },
   { name: "dtype", title: "Type", cell: (row) => typeChip(row.dtype) },
   { name: "shape", title: "Shape", cell: shapeCell, numeric: true },
   { name: "role", title: "Role", cell: (row) => row.role },

@@ -38,13 +38,13 @@ export default defineView("blame", ({ el, send }) => {
       "div",
       { class: "tl-blame-head" },
       h("small"),
-      h("span", {}, `Weight${cut}`),
+      h("span", { title: frame.basis }, `Weight${cut}${frame.basis && `, measured ${frame.basis}`}`),
       h("span", { title: share }, share),
       frame.schemes.map(column),
     );
   }
 
-  function line({ key, name, share, sqnr }, at) {
+  function line({ key, name, label, share, sqnr }, at) {
     const bar = h("i", {
       style: `width: calc((100% - 48px) * ${share / (frame.rows[0].share || 1)})`,
     });
@@ -59,7 +59,7 @@ export default defineView("blame", ({ el, send }) => {
       "div",
       { role: "row", onclick: () => send("select", { key }) },
       h("small", {}, at + 1),
-      nameLabel(name),
+      nameLabel(name, label),
       h("span", { class: "tl-blame-bar" }, bar, formatShare(share)),
       cells,
     );
@@ -67,7 +67,7 @@ export default defineView("blame", ({ el, send }) => {
 
   return (next) => {
     frame = next;
-    const content = JSON.stringify([frame.by, frame.rows]);
+    const content = JSON.stringify([frame.by, frame.basis, frame.rows]);
     if (content !== built) setChildren(list, head(), frame.rows.map(line));
     built = content;
     const selected = chosen();

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tensorlab._render.names import short_name
+from tensorlab._widgets.data_sources import NEEDS_DATA
 from tensorlab._widgets.events import NothingToShowError
-from tensorlab._widgets.measurements import NEEDS_DATA
 from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
 
@@ -24,20 +25,21 @@ class BlameView(View[InspectorState]):
         self._ranked: tuple[object, str | None, Frame] = None, None, {}
 
     def frame(self, exact: bool) -> Frame:
-        measurements, selected = self.state.measurements, self.state.selected
-        measured = self.state.planning.sensitivity
-        if measured is None:
+        state, selected = self.state, self.state.selected
+        if (effects := state.planning.effects.result) is None:
             raise NothingToShowError(
                 "Press Measure to rank the weights by what quantizing each does to the output."
-                if measurements.data
+                if state.sources.data
                 else NEEDS_DATA
             )
-        scheme = self._scheme or self._type_in_use()
-        if self._ranked[0] is not measured or self._ranked[1] != scheme:
-            self._ranked = measured, scheme, ranking(measured, scheme)
-        current = self.state.history.current
-        twin = selected and measurements.translate(selected, current, measurements.baseline)
-        return {**self._ranked[2], "selected": twin}
+        scheme, baseline = self._scheme or self._type_in_use(), state.sources.float_model
+        if self._ranked[0] is not effects or self._ranked[1] != scheme:
+            ranked = ranking(effects.sensitivity.query("kind == 'weight'"), scheme)
+            for row in ranked["rows"]:
+                row["label"] = short_name(baseline.graph, row["key"])
+            self._ranked = effects, scheme, ranked
+        twin = selected and state.counterparts.translate(selected, state.history.current, baseline)
+        return {**self._ranked[2], "selected": twin, "basis": effects.basis}
 
     def _type_in_use(self) -> str | None:
         """That of most of the working copy's weights: its errors are the ones to explain."""

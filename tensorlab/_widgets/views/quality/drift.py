@@ -23,10 +23,10 @@ class DriftView(SeriesView):
         return ordered.rename(columns=_OURS).astype({"subgraph": int, "id": int})
 
     def frame(self, exact: bool) -> Frame:
-        rows, measurements = self.rows(), self.state.measurements
+        rows = self.rows()
         outputs = rows[rows["kind"] == "output"].astype(object)
         return {
-            "against": measurements.title_of(measurements.baseline).lower(),
+            "against": self._against,
             "weights_only": bool((rows["kind"] == "weight").all()),
             "output": outputs.sort_values("sqnr").iloc[0].dropna().to_dict()
             if len(outputs)
@@ -35,22 +35,24 @@ class DriftView(SeriesView):
             **self.series_frame(rows, "sqnr", "added_sqnr"),
         }
 
+    @property
+    def _against(self) -> str:
+        return self.state.counterparts.title_of(self.state.sources.baseline).lower()
+
     def _comparison(self) -> pd.DataFrame:
-        measurements = self.state.measurements
-        frame: pd.DataFrame | None = measurements.result("comparison")
-        if frame is not None:
+        sources = self.state.sources
+        if (frame := self.state.measurements.comparison.result) is not None:
             return frame
-        if measurements.baseline is self.state.history.current:
+        if sources.baseline is self.state.history.current:
             raise NothingToShowError(
                 "This shows where a quantized model drifts from its float original.\n"
                 "Apply a scheme below, or type the float model's path into Reference."
             )
         what = (
             "layer by layer"
-            if measurements.data
+            if sources.data
             else "weight by weight. Add data to see activations too"
         )
-        title = measurements.title_of(measurements.baseline).lower()
         raise NothingToShowError(
-            f"Press Compare to measure this model against the {title}, {what}."
+            f"Press Compare to measure this model against the {self._against}, {what}."
         )

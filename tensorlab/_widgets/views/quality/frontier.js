@@ -1,6 +1,6 @@
 import { defineView } from "../shared/link.js";
 import { clamp, h, s, setChildren } from "../shared/dom.js";
-import { formatBytes, formatDecibels } from "../shared/format.js";
+import { formatBytes, formatCount, formatDecibels } from "../shared/format.js";
 import { barsPath, linePath, paddedExtent, plot, swatch, ticks } from "../shared/charts.js";
 
 const CEILING = 130; // dB; beyond this lies only the rounding of floats
@@ -21,7 +21,7 @@ export default defineView("frontier", ({ el, send }) => {
     drag(event);
   });
 
-  return ({ nbytes, sqnr, budget }) => {
+  return ({ nbytes, sqnr, budget, basis }) => {
     const chosen = nbytes.findLastIndex((size) => size <= budget);
     const outcome = (label, value) =>
       h(
@@ -33,8 +33,9 @@ export default defineView("frontier", ({ el, send }) => {
     setChildren(
       caption,
       h("b", {}, "Size against error"),
-      outcome("budget", formatBytes(budget)),
-      outcome("predicted at least", formatDecibels(sqnr[chosen])),
+      outcome("budget", `${formatCount(budget)} bytes`),
+      outcome("predicted", formatDecibels(sqnr[chosen])),
+      basis && h("span", { class: "tl-badge", title: basis }, basis),
       h("span", { class: "tl-spacer" }),
       swatch("var(--tl-series-1)", "best mix of schemes"),
     );
@@ -48,7 +49,7 @@ export default defineView("frontier", ({ el, send }) => {
         label: "output SQNR, dB",
       },
     });
-    const x = (size) => chart.x(Math.log(size));
+    const x = (size) => Math.min(chart.x(Math.log(size)), chart.right);
     const points = Array.from(nbytes, (size, at) => [
       x(size),
       clamp(chart.y(sqnr[at]), chart.top, chart.bottom),

@@ -1,7 +1,7 @@
 """The least error that each file size allows, and the budget on it."""
 
+from tensorlab._widgets.data_sources import NEEDS_DATA
 from tensorlab._widgets.events import NothingToShowError
-from tensorlab._widgets.measurements import NEEDS_DATA
 from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
 
@@ -12,18 +12,22 @@ class FrontierView(View[InspectorState]):
 
     def frame(self, exact: bool) -> Frame:
         planning = self.state.planning
-        if planning.frontier is None:
+        effects = planning.effects.result
+        if effects and effects.obstacle:
+            raise NothingToShowError(f"Type other schemes in Blame: {effects.obstacle}.")
+        if effects is None or effects.frontier is None:
             raise NothingToShowError(
                 "Press Measure to find the most accurate mix of schemes for every file size."
-                if self.state.measurements.data
+                if self.state.sources.data
                 else NEEDS_DATA
             )
-        points = planning.frontier.sort_values("nbytes")
+        points = effects.frontier.sort_values("nbytes")
         return {
             "budget": planning.budget,
+            "basis": effects.basis,
             "nbytes": points["nbytes"].to_numpy(float),
             "sqnr": points["sqnr"].to_numpy(float),
         }
 
     def on_budget(self, nbytes: float) -> None:
-        self.state.planning.set_budget(nbytes)
+        self.state.planning.slide_budget(nbytes)

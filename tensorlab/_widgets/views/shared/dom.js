@@ -29,10 +29,10 @@ export function setChildren(element, ...children) {
   return element;
 }
 
-/** A name that is whole in its tooltip. It gives way at the front, where exporters repeat themselves. */
-export function nameLabel(name) {
+/** A name that is whole in its tooltip. `short` is shown, and gives way at the front. */
+export function nameLabel(name, short = name) {
   if (!name) return h("span", { class: "tl-name tl-muted" }, h("bdi", {}, "(unnamed)"));
-  return h("span", { class: "tl-name", title: name }, h("bdi", {}, name));
+  return h("span", { class: "tl-name", title: name }, h("bdi", {}, short));
 }
 
 /** A tensor type, colored by its family. */

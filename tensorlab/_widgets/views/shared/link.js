@@ -21,7 +21,6 @@ export function defineView(name, setup) {
     const { signal } = lifetime;
     const client = Math.random().toString(36).slice(2);
     const send = connect(model, client, signal, (isBusy) => (root.ariaBusy = isBusy));
-    window.addEventListener("focusin", keepKeys, { signal });
     const refiner = whenIdle(() => send("refine"), signal);
     const draw = setup({ el, send, redraw, signal });
     let frame = null;
@@ -60,11 +59,6 @@ export function defineView(name, setup) {
     };
   }
   return { render };
-}
-
-/** Or Notebook 7 takes the arrow keys from a slider, and "d d" on a button deletes the cell. */
-function keepKeys({ target }) {
-  if (target.closest?.(".tl-app")) target.setAttribute("data-lm-suppress-shortcuts", "true");
 }
 
 /** Calls to the kernel: one in flight, and of those that wait the newest of each name wins. */

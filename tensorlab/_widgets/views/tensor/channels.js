@@ -55,6 +55,8 @@ export default defineView("channels", ({ el }) => {
       caption,
       h("b", {}, "Channels"),
       sampleBadge(frame),
+      frame.dead > 0 &&
+        h("span", { class: "tl-badge", title: "Next to zero; their SQNR is left out" }, `${frame.dead} dead`),
       h("span", { class: "tl-spacer" }),
       swatch("var(--tl-series-1)", "min to max"),
       hasError && swatch("var(--tl-series-2)", "SQNR, dB"),

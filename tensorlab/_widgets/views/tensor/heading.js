@@ -10,7 +10,7 @@ export default defineView("heading", ({ el }) => (frame) => {
     h(
       "div",
       { class: "tl-heading-name" },
-      nameLabel(frame.name),
+      nameLabel(frame.name, frame.name && frame.label),
       typeChip(frame.dtype),
       shapeWithDims(frame),
     ),
@@ -44,7 +44,7 @@ function facts(pairs) {
 function flow({ producer, consumers = [] }) {
   const named = ({ id, type }) => `${type} #${id}`;
   const more =
-    consumers.length > MOST_CONSUMERS ? ` and ${consumers.length - MOST_CONSUMERS} more` : "";
+    consumers.length > MOST_CONSUMERS ? ` and ${consumers.length - MOST_CONSUMERS} more (see Details)` : "";
   const readers = consumers.slice(0, MOST_CONSUMERS).map(named).join(", ") + more;
   return [producer && `from ${named(producer)}`, readers && `into ${readers}`]
     .filter(Boolean)

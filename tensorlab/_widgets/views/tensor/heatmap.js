@@ -213,11 +213,13 @@ const indexText = ({ dims }, index) =>
 
 function probeRows({ panes }, { values }, { rows, columns }) {
   const pooled = (rows[1] - rows[0]) * (columns[1] - columns[0]);
-  const lines = values.flatMap(({ stored, real, dtype }, at) => {
+  const lines = values.flatMap(({ stored, real, dtype, scale, zero_point: zeroPoint }, at) => {
     const whose = values.length > 1 ? `${panes[at].title}, ` : "";
     return [
       [`${whose}stored (${dtype})`, stored],
       [`${whose}real`, real],
+      scale && [`${whose}scale`, scale],
+      scale && [`${whose}zero point`, zeroPoint],
     ];
   });
   if (values.length > 1) lines.push(["Error", formatNumber(values[1].real - values[0].real)]);

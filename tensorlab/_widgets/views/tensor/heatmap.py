@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from tensorlab._core.data import TensorData
+from tensorlab._core.quantization import parameters_at
 from tensorlab._render.displayed import Displayed
 from tensorlab._render.tiles import Viewport, color_limits, peak, tile
 from tensorlab._widgets.tensor_state import TensorState
@@ -91,4 +92,8 @@ def _value_at(data: TensorData, index: tuple[int, ...]) -> dict[str, Any]:
     # As text, since JavaScript would round a large integer and pad a float32 with noise.
     stored = str(data.stored(box).reshape(-1)[0])
     is_scaled = data.quantization is not None or not math.isfinite(real)
-    return {"stored": stored, "real": str(real) if is_scaled else stored, "dtype": data.dtype.name}
+    found = {"stored": stored, "real": str(real) if is_scaled else stored, "dtype": data.dtype.name}
+    if data.quantization is not None:
+        scale, zero_point, _ = parameters_at(data.quantization, box)
+        found |= {"scale": str(scale.flat[0]), "zero_point": str(zero_point.flat[0])}
+    return found

@@ -12,11 +12,6 @@ export default defineView("histogram", ({ el, send, redraw }) => {
     { class: "tl-small-button", title: "Logarithmic counts", onclick: toggleLog },
     "log",
   );
-  const unclip = h(
-    "button",
-    { class: "tl-small-button", onclick: () => send("clip", { bounds: null }) },
-    "Unclip",
-  );
   el.classList.add("tl-chart-box");
   el.append(caption, host, ...handles);
   const tip = tooltip(el);
@@ -102,7 +97,6 @@ export default defineView("histogram", ({ el, send, redraw }) => {
         { class: "tl-histogram-note", title: frame.grid?.note },
         frame.grid && swatch("var(--tl-series-2)", frame.grid.note),
       ),
-      frame.clip && unclip,
       logButton,
     );
     chart = drawBars(host, frame, isLog);
@@ -121,7 +115,10 @@ export default defineView("histogram", ({ el, send, redraw }) => {
 });
 
 function drawBars(host, { bins: { low, high, counts } }, isLog) {
-  const most = Math.max(...counts, 1);
+  // Dead channels or pruning put a spike at zero, in one bin or two, that would flatten the rest.
+  const [tallest, , third] = counts.toSorted((a, b) => b - a);
+  const isSpike = !isLog && third > 8 && tallest > 4 * third;
+  const most = isSpike ? 1.5 * third : Math.max(tallest, 1);
   const height = (count) => (isLog ? Math.log10(count) : count);
   const decades = Math.ceil(Math.log10(most + 1));
   const powers = Array.from({ length: decades }, (_, power) => power).filter(
@@ -139,11 +136,15 @@ function drawBars(host, { bins: { low, high, counts } }, isLog) {
   });
   const edge = (bin) => chart.x(low + ((high - low) * bin) / counts.length);
   // A bin with one value in it still gets a visible bar: outliers are what people look for.
-  const top = (count) => Math.min(chart.y(height(count)), chart.bottom - 1.5);
+  const top = (count) => clamp(chart.y(height(count)), chart.top, chart.bottom - 1.5);
   const bars = Array.from(counts, (count, bin) =>
     count ? [...barEdges(edge(bin), edge(bin + 1)), chart.bottom, top(count)] : null,
   );
   chart.marks.append(s("path", { class: "tl-histogram-bars", d: barsPath(bars) }));
+  if (isSpike) {
+    const place = { x: edge(counts.indexOf(tallest) + 2) + 3, y: chart.top + 17 };
+    chart.marks.append(s("g", { class: "tl-axes" }, s("text", place, `↑ ${formatShort(tallest)}`)));
+  }
   return chart;
 }
 

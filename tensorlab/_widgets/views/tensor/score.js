@@ -17,6 +17,7 @@ export default defineView("score", ({ el }) => (frame) => {
     }),
     figure("Bits each", bits, { title: "Bits per value, with scales and zero points" }),
     sampleBadge(frame),
+    frame.remark && h("span", { class: "tl-score-remark", title: frame.remark }, frame.remark),
     frame.stand_in &&
       h(
         "span",

@@ -4,6 +4,7 @@ from tensorlab._core.data import TensorData
 from tensorlab._numerics.error import error_sums
 from tensorlab._render.descriptions import size_with_scales
 from tensorlab._widgets.events import NothingToShowError
+from tensorlab._widgets.previews import REMARK
 from tensorlab._widgets.tensor_state import TensorState
 from tensorlab._widgets.views.base import Frame, View
 
@@ -28,6 +29,7 @@ class ScoreView(View[TensorState]):
             "count": subject.data.count,
             "before": self._stored_size(subject.data),
             "after": round(size_with_scales(reading.other) / share),
+            "remark": reading.other.notes.get(REMARK),
             "stand_in": "mse" if scheme and scheme.method == "gptq" else None,
         }
 
