@@ -186,7 +186,8 @@ class Inference:
 
     def _call(self, call: Operands) -> list[Shape | None] | None:
         op, graph = call.op, self.editor.graph
-        shapes = [t and declared_shape(t) for t in call.inputs[_FIRST_ARGUMENT[op.type] :]]
+        arguments = call.inputs[_FIRST_ARGUMENT[op.type] :]
+        shapes = [declared_shape(tensor) if tensor else None for tensor in arguments]
         called = [n for n in callees(op) if 0 <= n < len(graph.subgraphs)]
         is_sound = all(len(graph.subgraphs[n].inputs) == len(shapes) for n in called)
         if not (called and is_sound) or {*called} & {*self._callers}:

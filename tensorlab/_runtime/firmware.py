@@ -41,14 +41,16 @@ def _setup(graph: Graph) -> Iterator[str]:
     operators = [op for subgraph in graph.subgraphs for op in subgraph.operators]
     methods = {op.label: resolver_method(op) for op in operators}
     calls = sorted(filter(None, methods.values()))
+    # Planning takes room for a while, and is not counted in what the interpreter uses.
+    arena, planning = arena_bytes(graph), 1024 + 80 * sum(1 for _ in graph.tensors())
     yield from ("A TFLite model. To run it on TFLite Micro:", "")
-    yield f"  constexpr int kTensorArenaSize = {arena_bytes(graph)};"
+    yield f"  constexpr int kTensorArenaSize = {arena} + {planning + arena // 50};"
     yield "  alignas(16) static uint8_t tensor_arena[kTensorArenaSize];"
     yield f"  tflite::MicroMutableOpResolver<{len(methods)}> resolver;"
     yield from (f"  resolver.{call}();" for call in calls)
     yield ""
-    yield "The arena is an estimate, for the portable kernels and 64-bit pointers. Start with a"
-    yield "margin, and read interpreter.arena_used_bytes() on the device."
+    yield "The arena is an estimate for the portable kernels and 64-bit pointers, plus a margin."
+    yield "On the device, interpreter.arena_used_bytes() gives the exact figure."
     if names := {op.option("shared_name") for op in operators if op.type == "VAR_HANDLE"}:
         yield f"It also needs tflite::MicroResourceVariables::Create(allocator, {len(names)})."
     for label in sorted(label for label, method in methods.items() if method is None):

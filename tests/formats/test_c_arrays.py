@@ -68,7 +68,7 @@ def test_the_comment_has_the_arena_and_the_resolver_calls(tmp_path):
         calls = ["Conv2D", "DepthwiseConv2D", "FullyConnected", "Reshape"]
         assert re.findall(r"resolver\.Add(\w+)\(\);", text) == calls
         assert "MicroMutableOpResolver<4>" in text
-        assert int(re.search(r"kTensorArenaSize = (\d+);", text)[1]) > 2 * 2048
+        assert int(re.search(r"kTensorArenaSize = (\d+) \+", text)[1]) > 2 * 2048
 
 
 def test_a_models_text_stays_in_the_comment(tmp_path):
@@ -114,6 +114,7 @@ EXPORTERS = {
     f"uint8_t m[] = {{ // }}\n{listed(c, between=', /* }, */ ')}}};",
     "other arrays": lambda c: 'const char* labels[] = {"a//", "}"}; float mean[] = {0.5};\n'
     f'const char name[] = "net"; unsigned char m[] = {{{listed(c)}}};',
+    "CR": lambda c: f"// a model\rchar m[] = {{\r{listed(c)}\r}};\r",
     "Windows": lambda c: f"\ufeff// \xe9\r\nunsigned char m[] = {{\r\n{listed(c)}\r\n}};\r\n",
 }  # fmt: skip
 

@@ -16,7 +16,7 @@ from tensorlab._formats.flatbuffer.identify import format_in
 
 _STRING = rb'"((?:[^"\\\n]++|\\.)*+)"?'
 _COMMENT_OR_STRING = re.compile(
-    rb"//[^\n]*|/\*.*?(?:\*/|\Z)|'(?:[^'\\\n]|\\.)'|" + _STRING, re.DOTALL
+    rb"//[^\r\n]*|/\*.*?(?:\*/|\Z)|'(?:[^'\\\n]|\\.)'|" + _STRING, re.DOTALL
 )
 _STRINGS = re.compile(rb"(?:%s\s*+)++" % _STRING, re.DOTALL)
 _INITIALIZER = re.compile(rb'[=\]]\s*+(?:\{[\s{]*+|(?="))')
