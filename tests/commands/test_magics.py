@@ -144,3 +144,8 @@ def test_schemes_and_fillers_come_from_variables(shell):
     table = value(shell, "%tl sensitivity m --data x.npy --schemes $wide int4,int2")
     assert table["scheme"].nunique() == 4
     assert '"7.5"' in value(shell, "%tl recipe m --filler filler")
+
+
+def test_advice_names_options_and_not_keywords(shell):
+    error = shell.run_cell("%tl quantize m --activations int8 --data x.npy").error_in_exec
+    assert "pass --target litert" in str(error)

@@ -29,10 +29,11 @@ export function setChildren(element, ...children) {
   return element;
 }
 
-/** A name that is whole in its tooltip. `short` is shown, and gives way at the front. */
+/** A name that is whole in its tooltip. It gives way at the front, unless `short` has cut that off. */
 export function nameLabel(name, short = name) {
   if (!name) return h("span", { class: "tl-name tl-muted" }, h("bdi", {}, "(unnamed)"));
-  return h("span", { class: "tl-name", title: name }, h("bdi", {}, short));
+  const attributes = { class: `tl-name${short === name ? "" : " tl-name-cut"}`, title: name };
+  return h("span", attributes, h("bdi", {}, short));
 }
 
 /** A tensor type, colored by its family. */

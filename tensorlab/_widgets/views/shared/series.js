@@ -64,7 +64,10 @@ export function seriesAxis({ count, labels }, width, label) {
   const room = Math.floor((width - 70) / count / 6.2);
   if (!labels || (room < 12 && labels.some(({ length }) => length > room)))
     return { domain: [0, count], cells: true, label };
-  const format = (mark) =>
-    labels[mark].length > room ? `…${labels[mark].slice(1 - room)}` : labels[mark];
+  function format(mark) {
+    const text = labels[mark];
+    if (text.length <= room) return text;
+    return text.includes("…") ? `${text.slice(0, room - 1)}…` : `…${text.slice(1 - room)}`;
+  }
   return { domain: [0, count], cells: true, label, ticks: [...labels.keys()], format };
 }
