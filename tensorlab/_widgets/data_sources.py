@@ -19,10 +19,10 @@ from tensorlab._core.errors import ArgumentError, FileError, TensorlabError
 from tensorlab._core.graph import Graph
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats.files import as_path
+from tensorlab._formats.grids import grid_of
 from tensorlab._formats.sources import FileBlob, Fingerprint
 from tensorlab._ops.entry import entry_of
 from tensorlab._runtime.samples import sample_count, samples
-from tensorlab._runtime.support import grid_of
 from tensorlab._widgets.code import Code, Given
 from tensorlab._widgets.events import Events
 from tensorlab._widgets.history import History, Version

@@ -132,7 +132,7 @@ class Planning:
         budget, effects, before = self.budget, self.effects.result, state.history.current
         assert effects
         types, format = state.editing.types, state.writing.format
-        edges = {"input_type": types.input_type, "output_type": types.output_type}
+        edges: dict[str, Any] = {"input_type": types.input_type, "output_type": types.output_type}
         recalibrates = any(edges.values())  # otherwise the model that was verified is the result
 
         def build(max_bytes: int) -> tuple[Plan, Model]:

@@ -84,9 +84,11 @@ class Kit:
         return widget
 
     def on_enter(self, text: Any, action: Callable[[], object]) -> None:
-        text.on_msg(
-            lambda _, message, buffers: message == {"event": "submit"} and self._act(action)
-        )
+        def receive(_: object, message: object, buffers: object) -> None:
+            if message == {"event": "submit"}:
+                self._act(action)
+
+        text.on_msg(receive)
 
     def follow(self, topics: Iterable[Topic], show: Callable[[], None]) -> None:
         """Keep controls in step with the state, from now on."""
