@@ -8,7 +8,12 @@ from tensorlab._core.graph import ABSENT, BlockDetails, Graph, Key, Operator, Su
 from tensorlab._core.keys import mention
 
 # These describe the whole model's inputs, outputs or memory, so they would mislead about a part.
-_WHOLE_MODEL_METADATA = ("TFLITE_METADATA", "OfflineMemoryAllocation", "ONE_execution_plan_table")
+_WHOLE_MODEL_METADATA = (
+    "TFLITE_METADATA",
+    "OfflineMemoryAllocation",
+    "ONE_execution_plan_table",
+    "tensorlab_rescalings",
+)
 _STATE_WRITERS = ("ASSIGN_VARIABLE", "HASHTABLE_IMPORT")
 
 

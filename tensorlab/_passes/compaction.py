@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from tensorlab._core.extraction import renumbered
 from tensorlab._core.graph import Graph
+from tensorlab._formats.rescalings import rescalings_of, with_rescalings
 from tensorlab._formats.scales import block_tables
 
 _PLAN_BY_ID = "OfflineMemoryAllocation"
@@ -49,4 +50,7 @@ def _filled(graph: Graph, number: int, holes: set[int]) -> Graph:
         replace(s, inputs=moved(s.inputs), outputs=moved(s.outputs)) if s.subgraph == number else s
         for s in graph.signatures
     )
-    return replace(graph.with_subgraph(number, renumbered(whole, order)), signatures=signatures)
+    result = replace(graph.with_subgraph(number, renumbered(whole, order)), signatures=signatures)
+    found = rescalings_of(graph)
+    rescalings = {(n, new[i] if n == number else i): each for (n, i), each in found.items()}
+    return with_rescalings(result, rescalings) if found else result

@@ -130,7 +130,8 @@ def test_a_third_target_drives_quantize_and_lint(monkeypatch):
     assert errors(q) == {"float-island"}
     assert errors(q, "litert") == {"fixed-output"}
 
-    for_litert = model.quantize(**options, target="litert")
+    # With `dense` as an output too, its range is not cut to that of the RELU.
+    for_litert = b.model(*b.outputs, dense).quantize(**options, target="litert")
     assert errors(for_litert, "tiny") == {"weight-encoding", "fixed-output", "same-parameters"}
     with pytest.raises(tl.TensorlabError, match="'tiny' cannot run int4"):
         model.quantize("int4", **options, target="tiny")

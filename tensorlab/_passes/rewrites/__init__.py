@@ -1,5 +1,7 @@
 """Rewrites that keep what a model computes for all inputs, in a form that rounds better."""
 
+from functools import partial
+
 from tensorlab._passes.context import Context, Pass
 from tensorlab._passes.editor import Editor
 from tensorlab._passes.rewrites.batch_norms import fold_batch_norms
@@ -21,6 +23,7 @@ def fully_reported(rewrite: Pass) -> Pass:
         used, count = set(filter(editor.is_used, range(len(editor.tensors)))), len(editor.changes)
         noted = len(editor.rescaled)
         rewrite(editor, context)
+        editor.changes[count:] = [row for row in editor.changes[count:] if editor.is_used(row.id)]
         reported = {change.id for change in editor.changes[count:]}
         rescaled = {index for index, _, _ in editor.rescaled[noted:]}
         for index in sorted(set(range(len(editor.tensors))) - reported):
@@ -31,13 +34,14 @@ def fully_reported(rewrite: Pass) -> Pass:
                 editor.report(index, "inserted", "the rewritten model needs it")
             elif index in rescaled:
                 editor.report(index, "rescaled", "its channels have other units now")
+        editor.drop_unread_constants()
         editor.trim(len(editor.original.tensors))
 
     return run
 
 
 _IN_ORDER: dict[str, Pass] = {
-    "fold batch norms": fold_batch_norms,
+    "fold batch norms": partial(fold_batch_norms, keeps_tensors=False),
     "fold activations": fold_activations,
     "divide by multiplying": multiply_by_inverses,
     "pool with means": pool_with_means,

@@ -4,6 +4,8 @@ Channels of very different sizes survive in a weight, with a scale each, and not
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -32,10 +34,19 @@ class BatchNorm(NamedTuple):
     shift: Array
 
 
-def fold_batch_norms(editor: Editor, context: Context) -> None:
+def fold_batch_norms(editor: Editor, context: Context, *, keeps_tensors: bool = True) -> None:
+    """If an activation moves in front of a TRANSPOSE, the tensors in between are clipped by it.
+
+    Without `keeps_tensors` they are replaced by new ones, which nothing would compare with the old.
+    """
     for norm in find_batch_norms(editor):
         if context.admits(norm.nodes[-1].op.outputs[0]):
             _fold(editor, norm)
+            if not keeps_tensors and fused_activation(norm.layer.node.op) != "NONE":
+                for writer, reader in pairwise(norm.copies):
+                    old = editor.tensors[writer.op.outputs[0]]
+                    editor.set_outputs(writer, editor.add(replace(old, name=f"{old.name}/folded")))
+                    editor.set_input(reader, 0, writer.op.outputs[0])
 
 
 def find_batch_norms(editor: Editor) -> Iterator[BatchNorm]:

@@ -18,8 +18,10 @@ from tensorlab._numerics.balance import PEAK, Noise, Norm
 from tensorlab._passes.context import Channels, Context
 from tensorlab._passes.rewrites.channels import FIXED, ChannelMap, Scaler
 
-_HEADROOM = 0.03
-"""The share of the widest channel's range that each channel may need more of on other data."""
+_TRUST = 0.7
+"""The faint channels are the likeliest to grow on other data, so a channel's share of the widest
+range is raised to this power."""
+_LEAST_SHARE = 1e-3
 _WIDE_BITS = 16
 
 
@@ -66,7 +68,8 @@ class NoiseModel:
         low, high = self._seen[index][:2] if ends is None else ends
         sizes = np.maximum(-low, high)
         span = (max(high.max(), 0) - min(low.min(), 0)) / (sizes.max() or 1)
-        step = Norm(PEAK, sizes + _HEADROOM * sizes.max(), up=groups)
+        shares = sizes / (sizes.max() or 1) + _LEAST_SHARE
+        step = Norm(PEAK, sizes.max() * shares**_TRUST, up=groups)
         spread = Norm(2, np.sqrt(self.weighing(index, labels)), down=groups)
         return Noise(span**2 / 4.0 ** self._bits(index), [step, spread])
 
