@@ -107,7 +107,7 @@ def rotate_norms(editor: Editor, context: Context) -> None:
 def _can_rotate(editor: Editor, context: Context, norm: FoundNorm) -> bool:
     """A sum that something else reads is rounded as it is, so rotating it afterwards is no use."""
     x, shape = norm.source, editor.shape(norm.source)
-    gain = editor.data(norm.gain).real() if _is_stored(editor, norm.gain) else norm.gain
+    gain = _gain(editor, norm)
     ops = [operator(kind, (x, x), (x,)) for kind in ("ADD", "L2_NORMALIZATION")]
     return (
         epsilon_element(editor, norm) is not None
@@ -115,16 +115,16 @@ def _can_rotate(editor: Editor, context: Context, norm: FoundNorm) -> bool:
         and -1 not in (editor.tensors[x].shape_signature or ())
         and set(editor.readers(x)) <= set(norm.nodes)
         and x not in editor.outputs
-        and all(
-            isinstance(v, np.ndarray) and v.size == math.prod(v.shape[-1:])
-            for v in (gain, norm.shift)
-        )
+        and all(v is not None and v.size == math.prod(v.shape[-1:]) for v in (gain, norm.shift))
         and all(can_run(editor, context, op) for op in ops)
     )
 
 
-def _is_stored(editor: Editor, gain: Array | int) -> bool:
-    return isinstance(gain, int) and editor.is_constant(gain)
+def _gain(editor: Editor, norm: FoundNorm) -> Array | None:
+    """None if the model computes it."""
+    if not isinstance(norm.gain, int):
+        return norm.gain
+    return editor.data(norm.gain).real() if editor.is_constant(norm.gain) else None
 
 
 def _rotate(editor: Editor, norm: FoundNorm, rotated: dict[int, _Rotated]) -> None:
@@ -144,8 +144,8 @@ def _rotate(editor: Editor, norm: FoundNorm, rotated: dict[int, _Rotated]) -> No
         )
         part = part if flat == whole else f.reshape(part, whole)
         total = part if total is None else f.emit("ADD", total, part)
-    assert total is not None
-    own = editor.data(norm.gain).real() if isinstance(norm.gain, int) else norm.gain
+    own = _gain(editor, norm)
+    assert total is not None and own is not None
     gain, shift = (np.resize(v, shape[-1]) for v in (own * math.sqrt(shape[-1]), norm.shift))
     found = _Rotated(f.emit("L2_NORMALIZATION", total), basis, gain, shift)
     _spread(editor, norm.result, found, rotated)

@@ -94,7 +94,7 @@ def kinds(model):
 
 
 def assert_exact(model, better, sizes=(1e-4, 1, 300), floor=85):
-    """On inputs far from the samples too. Keys stay, and all that changed is reported and recorded."""
+    """On inputs far from the samples too. Keys stay, and each change is reported and recorded."""
     old, new = model._graph.subgraphs[0], better._graph.subgraphs[0]
     assert [t.name for t in new.tensors[: len(old.tensors)]] == [t.name for t in old.tensors]
     assert (new.inputs, new.outputs) == (old.inputs, old.outputs)
