@@ -45,16 +45,20 @@ def quantize_integer(
     quantizer = IntegerQuantizer(graph, TARGETS[target], request)
     measured = {}
     if options.data is not None:
-        measured = read_ranges(graph, _calibrate(quantizer, request, options, TARGETS[target]))
+        lowered = quantizer.graph_to_calibrate()
+        measured = read_ranges(lowered, _calibrate(lowered, request, options, TARGETS[target]))
     warn_of_earlier_loss(graph, request)
     return quantizer.finish(with_inherited(request, options, measured, known))
 
 
 def measure_ranges(graph: Graph, options: QuantizeOptions, target: Target) -> pd.DataFrame:
-    """The ranges that `quantize_integer` finds in the data."""
+    """The ranges that `quantize_integer` finds in the data, but for tensors that lowering adds."""
     graph, inherited, _ = inherit(with_builtin_twins(graph)[0])
     request = follow_moves(integer_request(graph, options, target), inherited)
-    return _calibrate(IntegerQuantizer(graph, target, request), request, options, target)
+    lowered = IntegerQuantizer(graph, target, request).graph_to_calibrate()
+    ranges = _calibrate(lowered, request, options, target)
+    keys = zip(ranges["subgraph"], ranges["id"], strict=True)
+    return ranges[[graph.subgraphs[number].has(index) for number, index in keys]]
 
 
 def integer_request(graph: Graph, options: QuantizeOptions, rules: Target) -> IntegerRequest:
@@ -75,10 +79,10 @@ def integer_request(graph: Graph, options: QuantizeOptions, rules: Target) -> In
 
 
 def _calibrate(
-    quantizer: IntegerQuantizer, request: IntegerRequest, options: QuantizeOptions, rules: Target
+    graph: Graph, request: IntegerRequest, options: QuantizeOptions, rules: Target
 ) -> pd.DataFrame:
     return calibrate(
-        quantizer.graph_to_calibrate(),
+        graph,
         options.data,
         rules.calibration if options.calibration is None else options.calibration,
         activations=request.default.activations.name,

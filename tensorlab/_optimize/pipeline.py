@@ -8,15 +8,18 @@ from tensorlab._core.errors import ArgumentError, TensorKeyError
 from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.qconfig import is_config
+from tensorlab._optimize.devices import refuse_what_fails
 from tensorlab._optimize.integer_model import quantize_integer
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._passes.context import Inherited
 from tensorlab._passes.inheriting import inherit
+from tensorlab._passes.lowering import lower_floats
 from tensorlab._passes.overrides import parse_overrides, resolve_overrides
 from tensorlab._passes.rewrites.mediapipe import with_builtin_twins
+from tensorlab._passes.saving import ready_for_its_target
 from tensorlab._passes.weights import layer_outputs, quantize_weights
 from tensorlab._runtime.samples import samples
-from tensorlab._targets import ONE, choose_target
+from tensorlab._targets import ONE, TARGETS, choose_target
 
 Built = tuple[Graph, list[Change]]
 
@@ -25,6 +28,9 @@ def run_pipeline(graph: Graph, options: QuantizeOptions) -> Built:
     graph, replaced = with_builtin_twins(graph)
     graph, inherited, undone = inherit(graph) if options.is_integer else (graph, Inherited(), [])
     result, changes = _run_stages(graph, options, inherited)
+    if result is not graph:
+        refuse_what_fails(result)
+        result = ready_for_its_target(result)
     return result, replaced + undone + changes
 
 
@@ -44,9 +50,11 @@ def _run_stages(graph: Graph, options: QuantizeOptions, inherited: Inherited) ->
     if options.is_integer:
         return quantize_integer(graph, options, target, settled, inherited)
     dynamic = options.activations == "dynamic"
-    return quantize_weights(
+    result, changes = quantize_weights(
         graph, schemes, target=target, dynamic=dynamic, settled=settled, executor=executor
     )
+    result, lowered = lower_floats(result, TARGETS[target])
+    return replace(result, quantized_for=target) if lowered else result, changes + lowered
 
 
 def _weight_schemes(graph: Graph, options: QuantizeOptions) -> dict[Key, Scheme | None]:

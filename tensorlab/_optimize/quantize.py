@@ -7,6 +7,7 @@ from tensorlab._core.errors import ArgumentError, warn
 from tensorlab._core.graph import Change, Graph
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.plans import PlanRecord
+from tensorlab._optimize.devices import warn_of_the_rest, with_device_defaults
 from tensorlab._optimize.gains import warn_of_poor_gain
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._optimize.pipeline import Built, run_pipeline
@@ -29,13 +30,14 @@ def quantize(
         if is_same and verified and verified[0] is graph:
             return verified[1:]
         return apply_plan(graph, scheme, options)
-    options = QuantizeOptions(scheme, **arguments)
+    options = with_device_defaults(graph, QuantizeOptions(scheme, **arguments))
     refuse_unused(options, *_INTEGER_ONLY, *([] if options.has_gptq else ["data"]))
     result, changes = run_pipeline(graph, options)
     if result is graph and not options.has_gptq:
         warn(f"no weight of {graph.name} was quantized: the result's `changes` say why")
     else:
         warn_of_poor_gain(graph, result, changes, options)
+        warn_of_the_rest(result)
     return result, changes
 
 

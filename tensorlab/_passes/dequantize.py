@@ -17,10 +17,8 @@ from tensorlab._ops.operators import fused_activation, rule_of
 from tensorlab._passes.editor import Editor, Node
 from tensorlab._passes.formulas import Formula
 from tensorlab._passes.integer.restoring import restore_weights
-from tensorlab._targets import LITERT
-
-_FLOAT_VERSIONS = {"BROADCAST_TO": 2}
-"""The operators whose float kernel has no version 1."""
+from tensorlab._targets import Call
+from tensorlab._targets.versions import version_of
 
 
 def dequantize(graph: Graph) -> tuple[Graph, list[Change]]:
@@ -149,7 +147,7 @@ def _select_float_kernel(editor: Editor, node: Node) -> None:
     op = node.op
     operands = filter(editor.original.has, (*op.inputs, *op.outputs))
     if any(editor.original.tensors[i].dtype != editor.tensors[i].dtype for i in operands):
-        version = max(_FLOAT_VERSIONS.get(op.type, 1), LITERT.support(op).option_version(op))
+        version = version_of(Call(op, editor.tensors))
         node.op = replace(op, version=min(op.version, version))
     if op.option("asymmetric_quantize_inputs"):
         editor.set_options(node, asymmetric_quantize_inputs=False)

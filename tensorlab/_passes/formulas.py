@@ -102,6 +102,12 @@ class Formula:
         shape = (*self.shape(x)[:axis], *self.shape(indices), *self.shape(x)[axis + 1 :])
         return self.emit("GATHER", x, indices, shape=shape, axis=axis)
 
+    def slice(self, x: int, axis: int, start: int, size: int) -> int:
+        starts, shape = [0] * len(self.shape(x)), list(self.shape(x))
+        starts[axis], shape[axis] = start, size
+        bounds = self.constant(starts, "int32"), self.constant(shape, "int32")
+        return self.emit("SLICE", x, *bounds, shape=tuple(shape))
+
     def activate(self, x: int, op: Operator) -> int:
         """Apply the activation that is fused into `op`."""
         name = op.option("fused_activation_function", "NONE")

@@ -1,5 +1,7 @@
 """The last look at a model's weights before they go into a file."""
 
+from dataclasses import replace
+
 from tensorlab._core.dtypes import Format
 from tensorlab._core.errors import warn
 from tensorlab._core.graph import Graph, Key, Tensor
@@ -8,9 +10,12 @@ from tensorlab._formats.constants import fault_of, load
 from tensorlab._formats.packings import EncodedBlob
 from tensorlab._passes.compaction import compact
 from tensorlab._passes.constants import Constant
+from tensorlab._passes.decompositions import is_circle_only
+from tensorlab._passes.mending import mended
 from tensorlab._passes.wiring import WEIGHTS_ONLY, WeightWiring
 from tensorlab._targets import LITERT, TARGETS
 from tensorlab._targets.encodings import can_be_decoded, reads_directly
+from tensorlab._targets.versions import with_versions
 
 
 def fit_for(graph: Graph, format: Format) -> Graph:
@@ -34,7 +39,33 @@ def fit_for(graph: Graph, format: Format) -> Graph:
     wiring = WeightWiring(graph, LITERT.name)
     for key in misread:
         wiring.rewire(key)
-    return compact(wiring.finish())
+    return compact(_loadable(wiring.finish()))
+
+
+def ready_for_its_target(graph: Graph) -> Graph:
+    """With the versions and the layout that the runtime needs which it was quantized for."""
+    target = TARGETS[graph.target]
+    if target.micro and graph.outside_buffers:
+        graph = replace(graph, outside_buffers=False)
+    return with_versions(graph) if target.format == "tflite" else graph
+
+
+def _loadable(graph: Graph) -> Graph:
+    graph, done, left = mended(graph)
+    if done:
+        warn(f"LiteRT would refuse {_some_of(done)}, so the TFLite file has it mended")
+    if left and not any(is_circle_only(op) for each in graph.subgraphs for op in each.operators):
+        warn(
+            f"LiteRT refuses {_some_of(left)}. A run mends that, but the file is saved as it is: "
+            'quantize with target="litert" to mend it too'
+        )
+    if graph.format == "tflite" and graph.quantized_for is None:
+        return graph
+    return ready_for_its_target(graph) if TARGETS[graph.target].micro else with_versions(graph)
+
+
+def _some_of(faults: list[str]) -> str:
+    return faults[0] + (f" and {len(faults) - 1} more" if faults[1:] else "")
 
 
 def _is_edited(tensor: Tensor) -> bool:

@@ -26,6 +26,8 @@ from tensorlab._numerics.tensor import encoded, groups_for, loss_of
 from tensorlab._ops.inference import role_of
 from tensorlab._passes.constants import Constant
 from tensorlab._passes.wiring import WeightWiring
+from tensorlab._targets import TARGETS
+from tensorlab._targets.encodings import dequantizes
 
 _SPLIT_FROM = 1 << 22  # larger tensors get all threads; smaller ones a thread each
 
@@ -94,6 +96,8 @@ def quantize_weights(
         if scheme is None or stored_type(scheme) == graph.tensor(key).dtype == FLOAT32:
             report[key] = "kept", reason or "it is float32 already"
             continue
+        if not data and (other := _stand_in(Constant(graph, key), scheme, target, dynamic)):
+            scheme, reason = other, f"{TARGETS[target].title} cannot decode {scheme}"
         report[key] = SettledWeight(scheme, reason).change
         if data:
             ready[key] = data
@@ -102,6 +106,15 @@ def quantize_weights(
     results = _quantize_all(graph, jobs, target, executor, report) | ready
     result = _install(graph, results, target, dynamic, report)
     return result, list(_changes(graph, report))
+
+
+def _stand_in(const: Constant, scheme: Scheme, name: TargetName, dynamic: bool) -> Scheme | None:
+    """A scheme with the same steps in another type, if the target can decode only that."""
+    target, encoding = TARGETS[name], f"{scheme.dtype}/{scheme.granularity}"
+    if scheme.dtype not in target.stand_ins or dequantizes(name, encoding):
+        return None
+    is_read = dynamic and all(encoding in target.support(op).hybrid for op, _ in const.layers)
+    return None if is_read else replace(scheme, dtype=target.stand_ins[scheme.dtype])
 
 
 def _quantize_all(

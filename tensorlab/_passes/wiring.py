@@ -142,7 +142,7 @@ class WeightWiring:
                 routes.add("lookup")
                 editor.replace(node, replace(_look_up(f, op), origin=op.origin))
             else:
-                routes.add(route := decoder_for(data))
+                routes.add(route := decoder_for(data, self._target))
                 real = _decode(f, key[1], data, route) if real is None else real
                 editor.set_input(node, position, real)
         return routes

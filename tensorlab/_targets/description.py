@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Literal, NamedTuple
 
 from tensorlab._core.dtypes import DType, Format
@@ -11,6 +12,9 @@ from tensorlab._core.schemes import Scheme
 from tensorlab._ops.lstm import LSTMS
 from tensorlab._ops.operators import fused_activation, rule_of
 from tensorlab._ops.weights import StoredWeight
+from tensorlab._targets.calls import OUTPUT, Call
+from tensorlab._targets.limits import AVOIDED, QUANTIZE_FOR_IT, REPLACE, Limit, Outcome
+from tensorlab._targets.versions import version_of
 
 Severity = Literal["error", "warning", "note"]
 
@@ -30,16 +34,18 @@ class Arithmetic(NamedTuple):
 class Support:
     """What a target does with one operator. Encodings are spelt as in `StoredWeight.encoding`."""
 
-    versions: Mapping[str, int] = field(default_factory=dict)
-    """The integer kernels: the operator version that each type of activations needs."""
-    int4_versions: Mapping[str, int] = field(default_factory=dict)
-    """The same, for the kernels that take int4 weights."""
-    option_version: Callable[[Operator], int] = lambda op: 1
-    """The version that the operator's options need."""
+    types: tuple[str, ...] = ()
+    """The types of its main operand for which there is a kernel. `Target.limits` qualify this."""
+    int4: tuple[str, ...] = ()
+    """The types of activations whose kernel takes int4 weights."""
     options: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     """The options that an integer kernel needs, by type of activations."""
+    has_other_types: bool = False
+    """Whether it may have kernels for types that are not listed, and that we do not judge."""
+    avoided: str = ""
+    """Why the quantizer leaves it float all the same."""
     refuses: Callable[[Operator, Sequence[Tensor]], str | None] = lambda op, tensors: None
-    """Why the integer kernel rejects these shapes or options, or is silently wrong for them."""
+    """Why the quantizer cannot make an integer form of this very operator."""
 
     keeps_scale: bool = False
     """Whether the outputs take the input's parameters."""
@@ -82,6 +88,24 @@ class Refusal(NamedTuple):
     reason: str
 
 
+class Verdict(NamedTuple):
+    outcome: Outcome
+    reason: str = ""
+    """Why it fails, or why the NPU does not run it."""
+    fix: str = ""
+
+    @property
+    def is_failure(self) -> bool:
+        return self.outcome in ("wrong", "refused")
+
+
+class Accelerator(NamedTuple):
+    """An NPU beside the CPU: the types that it takes each operator in, and its limits."""
+
+    types: Mapping[str, tuple[str, ...]]
+    limits: tuple[Limit, ...]
+
+
 _UNSUPPORTED = Support()
 
 
@@ -105,6 +129,25 @@ class Target:
     """What `sensitivity` and `plan` try, by type of activations; None is for float ones."""
     offered_activations: tuple[str, ...]
     """What the inspector offers."""
+    limits: tuple[Limit, ...] = ()
+    """The first that holds is the one reported."""
+    measured_types: tuple[str, ...] | None = None
+    """The types whose absence from a row means that the kernel is missing; None for all."""
+    also_runs: Callable[[Operator], bool] = lambda op: False
+    """Whether it has an operator for which no types are listed."""
+    npu: Accelerator | None = None
+    is_device: bool = False
+    """Whether quantizing for it takes `data` to mean integers, and refuses what it cannot run."""
+    lowers: bool = False
+    """Whether quantizing for it rewrites operators that it lacks."""
+    micro: bool = False
+    """Whether TFLite Micro runs the file: static shapes, one arena, and no outside buffers."""
+    kernels: str | None = None
+    """The `kernels` that come closest to it, if the default ones do not."""
+    siblings: tuple[str, ...] = ()
+    """The other targets that take its files."""
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    """For weights that it cannot decode, a type that holds the same values."""
     legacy_weights: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Like `weights`, for the types of activations that it runs and that we do not write."""
     variable_types: tuple[str, ...] = ()
@@ -133,24 +176,71 @@ class Target:
     def support(self, op: Operator) -> Support:
         return self.operators.get(op.type, _UNSUPPORTED)
 
+    def types(self, op: Operator) -> tuple[str, ...]:
+        """Those for which the CPU or the NPU has a kernel."""
+        return self.support(op).types + (self.npu.types.get(op.type, ()) if self.npu else ())
+
+    def has_integer_kernel(self, op: Operator) -> bool:
+        """Whether the quantizer may give the operator a type, if its operands allow."""
+        return not self.support(op).avoided and not self.weights.keys().isdisjoint(self.types(op))
+
+    def judge(self, call: Call) -> Verdict:
+        """Where an operator runs, and whether rightly. `reads` judges its stored weights."""
+        if self.npu is None:
+            return self._on_cpu(call)
+        refusal = _first_limit(self.npu.limits, call)
+        if call.dtype not in self.npu.types.get(call.op.type, ()):
+            refusal = self._lacking(call, "cpu", self.npu.types.get(call.op.type, ()))
+        if refusal is None or refusal.outcome != "cpu":
+            return refusal or Verdict("npu")
+        on_cpu = self._on_cpu(call)
+        if on_cpu.outcome == "cpu":
+            return refusal
+        return on_cpu._replace(reason=f"{refusal.reason}, and on the CPU {on_cpu.reason}")
+
+    def _on_cpu(self, call: Call) -> Verdict:
+        op, types = call.op, self.support(call.op).types
+        is_measured = self.measured_types is None or call.dtype in self.measured_types
+        is_judged = is_measured and not self.support(op).has_other_types
+        if types and is_judged and call.dtype not in types:
+            return self._lacking(call, "refused", types)
+        if not types and not self.also_runs(op):
+            return self._lacking(call, "refused", types)
+        return _first_limit(self.limits, call) or Verdict("cpu")
+
+    def _lacking(self, call: Call, outcome: Outcome, types: Sequence[str]) -> Verdict:
+        kind = f"{call.dtype} " if types else ""
+        reason = f"{'the NPU has' if outcome == 'cpu' else 'there is'} no {kind}kernel for it"
+        is_real = call.dtype.startswith("float") or call.is_quantized
+        if not (usable := [name for name in self.weights if name in types and is_real]):
+            return Verdict(outcome, reason, AVOIDED if is_real and "float32" in types else REPLACE)
+        return Verdict(outcome, reason, f"{QUANTIZE_FOR_IT} and activations={usable[0]!r}.")
+
     def kernel(
-        self, op: Operator, tensors: Sequence[Tensor], activations: DType, weights: str = ""
+        self,
+        op: Operator,
+        tensors: Sequence[Tensor],
+        activations: DType,
+        weights: str = "",
+        ranges: Mapping[int, Sequence[float]] = {},
     ) -> Kernel | Refusal:
         """The integer kernel for activations of one type, and weights of the type named.
 
-        `tensors` are those of the operator's subgraph.
+        `tensors` are those of the operator's subgraph. `weights` may name the granularity too.
         """
         row, name = self.support(op), activations.name
         is_unfusable = fused_activation(op) in self.unfusable and op.type not in LSTMS
-        if name not in row.versions or is_unfusable:
+        if name not in self.types(op) or is_unfusable:
             return Refusal(f"target {self.name!r} has no {name} kernel for it")
+        if weights.startswith("int4") and rule_of(op).affine and name not in row.int4:
+            return Refusal(f"{op.type} has no kernel for int4 weights and {name} activations")
         if reason := row.refuses(op, tensors):
             return Refusal(reason)
-        versions = row.int4_versions if weights == "int4" and rule_of(op).affine else row.versions
-        if name not in versions:
-            return Refusal(f"{op.type} has no kernel for {weights} weights and {name} activations")
-        version = max(versions[name], op.version, row.option_version(op))
-        return Kernel(version, row.options.get(name, {}))
+        call = Call(op, tensors, name, weights if rule_of(op).affine else "", ranges)
+        if (verdict := self.judge(call)).is_failure or row.avoided:
+            return Refusal(row.avoided or verdict.reason)
+        version = version_of(call) if self.format == "tflite" else 1
+        return Kernel(max(version, op.version), row.options.get(name, {}))
 
     def reads(self, weight: StoredWeight, activations: str = "float32") -> bool:
         """Whether the kernel for these activations is right when it is handed this weight."""
@@ -160,7 +250,7 @@ class Target:
             listed = (*row.weight_only, *row.hybrid, *others)
             return weight.is_among(listed) and not row.trap(weight)
         schemes = self.weights.get(activations) or self.legacy_weights.get(activations, ())
-        if activations not in row.int4_versions:
+        if activations not in row.int4:
             schemes = tuple(scheme for scheme in schemes if not scheme.startswith("int4"))
         unsigned = (f"{scheme}/asym" for scheme in schemes if scheme.startswith("uint"))
         return weight.is_among((*schemes, *unsigned, *others))
@@ -184,6 +274,13 @@ class Target:
         """Whether the outputs must have the grid of the inputs."""
         return self.support(op).keeps_scale or (self.copies_codes and rule_of(op).copies)
 
+    def lacks_rescaling(self, call: Call) -> bool:
+        """Whether an operator that only moves codes has an input with another grid."""
+        if not self.passes_forward(call.op) or call.dtype in self.support(call.op).rescales:
+            return False
+        alike = (at for at in range(len(call.op.inputs)) if call.type(at) == call.type(OUTPUT))
+        return call.is_quantized and any(call.grids_differ(at, OUTPUT) for at in alike)
+
     def passes_backward(self, op: Operator, imposed: bool) -> bool:
         """Whether inputs take the output's grid; `imposed` if that was itself passed back."""
         rule = rule_of(op)
@@ -197,11 +294,21 @@ class Target:
         # In a recurrent layer the option is about the cell.
         is_fused = fused_activation(op) == "TANH" and "TANH" not in self.unfusable
         is_fused &= op.type not in LSTMS
-        return replace(op, type="TANH") if is_fused and self.support(op).versions else op
+        return replace(op, type="TANH") if is_fused and self.has_integer_kernel(op) else op
 
     def fixed_output(self, op: Operator, dtype: DType) -> tuple[float, int] | None:
         """The scale and zero point that an operator's output has whatever its range."""
         return self.support(self.last_step(op)).fixed_output.get(dtype.name)
+
+
+@cache
+def _limits_on(limits: tuple[Limit, ...], type: str) -> list[Limit]:
+    return [limit for limit in limits if not limit.operators or type in limit.operators.split()]
+
+
+def _first_limit(limits: tuple[Limit, ...], call: Call) -> Verdict | None:
+    found = (limit for limit in _limits_on(limits, call.op.type) if limit.holds(call))
+    return next((Verdict(limit.outcome, limit.reason, limit.fix) for limit in found), None)
 
 
 def _form(scheme: Scheme) -> tuple[object, ...]:

@@ -9,7 +9,7 @@ from tensorlab._core.dtypes import DType, TargetName
 from tensorlab._core.graph import Operator, Subgraph
 from tensorlab._core.quantization import Quantization
 from tensorlab._ops.operators import rule_of
-from tensorlab._ops.weights import StoredWeight
+from tensorlab._ops.weights import StoredWeight, encoding_of
 from tensorlab._targets import ONE, TARGETS
 from tensorlab._targets.litert import DEQUANTIZED
 
@@ -59,7 +59,7 @@ def reads_directly(
     return not TARGETS[target].narrow_hybrid_weights or is_narrow(data)
 
 
-def decoder_for(data: TensorData) -> Route:
+def decoder_for(data: TensorData, target: TargetName) -> Route:
     """The operator that starts decoding. For a type that is only tried, it is a stand-in."""
     q, name = data.quantization, data.dtype.name
     if name in _LOOKED_UP and q is None:
@@ -71,8 +71,14 @@ def decoder_for(data: TensorData) -> Route:
     low, high = data.dtype.limits
     if ((q.zero_point < low) | (q.zero_point > high)).any():  # XNNPACK would refuse the model
         return "CAST"
+    if TARGETS[target].is_device and not dequantizes(target, encoding_of(data.dtype, q)):
+        return "CAST"
     plain_int16 = name == "int16" and q.axis is None and not q.zero_point.any()
     return "DEQUANTIZE" if name in DEQUANTIZED or plain_int16 else "CAST"
+
+
+def dequantizes(target: TargetName, encoding: str) -> bool:
+    return encoding in TARGETS[target].operators["DEQUANTIZE"].weight_only
 
 
 def can_be_decoded(dtype: DType) -> bool:

@@ -1,19 +1,21 @@
 """ONE's toolchain: what its circle-quantizer writes, with the same numbers."""
 
 from tensorlab._ops.operators import by_type
+from tensorlab._targets.calls import Call
 from tensorlab._targets.description import Arithmetic, Support, Target
+from tensorlab._targets.limits import AVOIDED, refused
 from tensorlab._targets.litert import LITERT
 
-_BOTH = {"uint8": 1, "int16": 1}  # circle files leave every version at 1
+_BOTH = ("uint8", "int16")
 _CHANNELS = ("int4/channel", "int8/channel", "int16/channel")
-_GGML = ("ggml_q4_0", "ggml_q4_1", "ggml_q8_0", "ggml_q8_1")
+GGML = ("ggml_q4_0", "ggml_q4_1", "ggml_q8_0", "ggml_q8_1")
 
 _OPERATORS = {
     "CONV_2D DEPTHWISE_CONV_2D": Support(_BOTH, weight_only=_CHANNELS),
     "FULLY_CONNECTED": Support(
-        _BOTH, weight_only=_CHANNELS + _GGML, hybrid=("int8/tensor", "int4/block")
+        _BOTH, weight_only=_CHANNELS + GGML, hybrid=("int8/tensor", "int4/block")
     ),
-    "GATHER": Support(_BOTH, keeps_scale=True, weight_only=_GGML),
+    "GATHER": Support(_BOTH, keeps_scale=True, weight_only=GGML),
     "SPLIT SPLIT_V STRIDED_SLICE UNPACK": Support(_BOTH, keeps_scale=True),
     "RESHAPE TRANSPOSE": Support(_BOTH, keeps_scale=True, backward=True),
     "CONCATENATION ONE_HOT PACK PADV2": Support(_BOTH, backward=True),
@@ -32,11 +34,22 @@ _OPERATORS = {
     SQUEEZE SUB SUM TILE TOPK_V2 TRANSPOSE_CONV ZEROS_LIKE""": Support(_BOTH),
 }
 
+
+def _is_integer(c: Call) -> bool:
+    """Its quantizer takes these operators, so they return to float only after calibration."""
+    return c.dtype in _BOTH and bool(c.ranges or not c.planned)
+
+
 ONE = Target(
     name="one",
     title="ONE",
     format="circle",
     operators=by_type(_OPERATORS),
+    limits=(
+        refused("LOG ROUND SIN", _is_integer, "ONE's importer takes it only in float", AVOIDED),
+    ),
+    measured_types=(),
+    also_runs=lambda op: True,
     weights={"uint8": ("uint8/channel", "uint8/tensor"), "int16": ("int16/channel",)},
     edge_types=("float32", "uint8", "int16"),
     requantizes=frozenset({("uint8", "int16"), ("int16", "uint8")}),
@@ -55,6 +68,7 @@ ONE = Target(
     cuts_ranges=False,
     rounds_before_calibrating=True,
     imports_from=LITERT,
+    siblings=("onert",),
     severities={
         "operator-order": "warning",
         "multiplier-too-large": "warning",

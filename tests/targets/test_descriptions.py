@@ -56,7 +56,7 @@ def everything_written(name, target):
     )
     ranges = model.calibrate(data)
     for activations, schemes in target.weights.items():
-        has_kernel = activations in target.support(model._graph.subgraphs[0].operators[0]).versions
+        has_kernel = activations in target.types(model._graph.subgraphs[0].operators[0])
         for scheme in schemes if has_kernel else ():
             yield model.quantize(scheme, activations=activations, ranges=ranges, target=target.name)
 
@@ -121,7 +121,6 @@ def test_a_third_target_drives_quantize_and_lint(monkeypatch):
 
     q = model.quantize(**options, target="tiny")
     assert q.info("w").quantization.granularity == "tensor"
-    assert q._graph.subgraphs[0].operators[0].version == 9
     assert grid(q, "relu") == grid(q, "dense")
     assert grid(q, "gate") == ("int8", 1 / 128, -128)
     said = " ".join(q.changes.reason)

@@ -9,9 +9,9 @@ def _too_wide(op, tensors):
 
 
 _OPERATORS = {
-    "FULLY_CONNECTED": Support({"int8": 9}, refuses=_too_wide),
-    "LOGISTIC": Support({"int8": 1}, fixed_output={"int8": (1 / 128, -128)}),
-    "RELU RELU6": Support({"int8": 1}, keeps_scale=True),
+    "FULLY_CONNECTED": Support(("int8",), refuses=_too_wide),
+    "LOGISTIC": Support(("int8",), fixed_output={"int8": (1 / 128, -128)}),
+    "RELU RELU6": Support(("int8",), keeps_scale=True),
 }
 
 TINY = Target(
@@ -25,5 +25,7 @@ TINY = Target(
     bias_bits={"int8": 30},
     usual_schemes={None: ("int8",), "int8": ("int8",)},
     offered_activations=("int8",),
+    measured_types=(),
+    also_runs=lambda op: True,
     severities={"float-island": "error"},
 )

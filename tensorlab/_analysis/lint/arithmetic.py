@@ -63,7 +63,7 @@ def missing_scales(s: Subject) -> Findings:
     for at, op in s.operators.items():
         rule, row = rule_of(op), s.specification.support(op)
         converts = op.type in ("QUANTIZE", "DEQUANTIZE")
-        if not (converts or (row.versions and not rule.copies)):
+        if not (converts or (s.specification.has_integer_kernel(op) and not rule.copies)):
             continue
         operands = [*s.data_inputs(op), *op.outputs]
         narrow = [i for i in operands if (t := s.tensors[i].dtype).kind == "int" and t.bits <= 16]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tensorlab._analysis.lint import (
     arithmetic,
+    devices,
     encodings,
     heuristics,
     scale_constraints,
@@ -44,6 +45,13 @@ CHECKS = (
     Check("repeated-name", "warning", structure.repeated_names),
     Check("unused-tensor", "note", structure.unused_tensors),
     Check("unused-buffer", "note", structure.unused_buffers),
+    # The target's kernels
+    Check("unsupported-operator", "error", devices.unsupported_operators),
+    Check("wrong-result", "error", devices.wrong_results),
+    Check("outside-buffers", None, devices.outside_buffers),
+    Check("on-cpu", "warning", devices.operators_on_the_cpu),
+    Check("wrong-elsewhere", "warning", devices.wrong_elsewhere),
+    Check("operator-version", "warning", devices.low_versions),
     # Axes and counts
     Check("scale-count", "error", encodings.miscounted_scales),
     Check("scale-axis", "error", encodings.wrong_axes),

@@ -9,7 +9,7 @@ from tensorlab._core.quantization import Quantization
 from tensorlab._formats.scales import corrected_axis, read_quantization
 from tensorlab._ops.operators import rule_of
 from tensorlab._ops.weights import StoredWeight
-from tensorlab._targets.encodings import SINGLE_WEIGHT_LAYERS
+from tensorlab._runtime.placement import misread_weights
 
 
 def _is_foreign(tensor: Tensor) -> bool:
@@ -108,7 +108,7 @@ def _axis_against_readers(s: Subject, index: int, axis: int) -> Findings:
                 f"axis {wanted % rank}.",
                 f"Quantize it again, per channel along axis {wanted % rank}.",
             )
-        elif wanted is None and s.specification.support(op).versions and not rule.copies:
+        elif wanted is None and s.specification.has_integer_kernel(op) and not rule.copies:
             yield Finding(
                 index,
                 f"It has a scale for each channel, but {s.label(at)} uses only one for this input.",
@@ -171,30 +171,19 @@ def unstorable_types(s: Subject) -> Findings:
 
 def unrunnable_weights(s: Subject) -> Findings:
     """Encodings that the target refuses, or runs with wrong results and no complaint."""
-    for index, tensor in enumerate(s.tensors):
-        if not tensor.is_constant or tensor.dtype.name == "float32" or not _is_storable(s, tensor):
+    for at, op in s.operators.items():
+        if s.verdicts[at].is_failure:  # which says more
             continue
-        q = s.quantization(index)
-        for at, op, position in s.readers(index):
-            weight = StoredWeight(s.subgraph, op, position, tensor.dtype, tensor.shape, q)
-            if _misreads(s, weight) and not _has_other_fault(weight):
+        for weight in misread_weights(s.graph, s.number, op, s.target):
+            index, q = op.inputs[weight.position], weight.quantization
+            if _is_storable(s, s.tensors[index]) and not _has_other_fault(weight):
                 form = f" per {'block' if q.block_shape else q.granularity}" if q else ""
                 yield Finding(
                     index,
                     f"{s.target.title} has no correct kernel for {s.label(at)} with weights of "
-                    f"{tensor.dtype}{form}.",
+                    f"{weight.dtype}{form}.",
                     f"Quantize the float model again, with target={s.target.name!r}.",
                 )
-
-
-def _misreads(s: Subject, weight: StoredWeight) -> bool:
-    op, rule = weight.op, rule_of(weight.op)
-    if op.type not in SINGLE_WEIGHT_LAYERS or rule.operand(weight.position).role != "weight":
-        return False
-    source = op.input(rule.affine[0]) if rule.affine else op.outputs[0]
-    activations = s.tensors[source if source >= 0 else op.outputs[0]].dtype
-    is_judged = activations.name == "float32" or (rule.affine and activations.kind != "float")
-    return bool(is_judged) and not s.target.reads(weight, activations.name)
 
 
 def _has_other_fault(weight: StoredWeight) -> bool:

@@ -68,6 +68,8 @@ def _off_fixed_outputs(s: Subject) -> Iterator[tuple[int, int, TensorGrid, Tenso
         # A type that the target does not write came in with an imported model.
         is_imported = dtype.name in s.specification.weights and dtype.name not in s.target.weights
         fixed = specified if is_imported else s.target.fixed_output(last, dtype)
+        if dtype.name in s.target.support(op).rescales:
+            continue
         if fixed and (grid := s.grid(index)) and not _close(grid, TensorGrid(dtype, *fixed)):
             is_specified = specified is not None and _close(grid, TensorGrid(dtype, *specified))
             yield at, index, grid, TensorGrid(dtype, *fixed), is_specified

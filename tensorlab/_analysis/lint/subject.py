@@ -15,7 +15,8 @@ from tensorlab._formats import constants
 from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.inference import role_of
 from tensorlab._ops.operators import rule_of
-from tensorlab._targets import Target
+from tensorlab._runtime.placement import kernel_verdict
+from tensorlab._targets import Call, Target, Verdict
 
 _LONGEST_NAME = 80
 
@@ -77,6 +78,18 @@ class Subject:
             and all(map(has, op.outputs))
             and all(i == -1 or has(i) for i in op.inputs)
         }
+
+    @cached_property
+    def verdicts(self) -> dict[int, Verdict]:
+        """What the target makes of each operator, by position."""
+        operators = enumerate(self.subgraph.operators)
+        return {
+            at: kernel_verdict(self.graph, self.number, op, self.target) for at, op in operators
+        }
+
+    def fails_already(self, at: int) -> bool:
+        call = Call(self.subgraph.operators[at], self.tensors)
+        return self.verdicts[at].is_failure or self.target.lacks_rescaling(call)
 
     def producer(self, index: int) -> Operator | None:
         return self.operators.get(self.subgraph.producers.get(index, -1))

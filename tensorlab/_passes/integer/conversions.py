@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tensorlab._core.dtypes import DType
+from tensorlab._core.dtypes import DTYPES, DType
 from tensorlab._core.editing import operator
 from tensorlab._core.errors import ArgumentError
 from tensorlab._passes.context import Context, Range
@@ -28,7 +28,7 @@ def insert_conversions(editor: Editor, context: Context) -> None:
             return index
         if (index, dtype) not in copies:
             direct = not (held and dtype) or (held.name, dtype.name) in context.target.requantizes
-            source = index if direct else as_type(index, None, node)
+            source = index if direct else as_type(index, _go_between(context, held, dtype), node)
             reader = node.op.label if node else "the model's output"
             copies[index, dtype] = convert(editor, context, source, dtype, node, reader)
         return copies[index, dtype]
@@ -72,6 +72,12 @@ def convert(
     wanted = dtype or "float32"
     editor.report(copy, "inserted", f"{kind} of {like.name!r} to {wanted}, for {reader}")
     return copy
+
+
+def _go_between(context: Context, held: DType | None, wanted: DType | None) -> DType | None:
+    """int8, if two conversions can go through it, and otherwise float."""
+    steps = {(str(held), "int8"), ("int8", str(wanted))}
+    return DTYPES["int8"] if steps <= context.target.requantizes else None
 
 
 def _edge_type(editor: Editor, context: Context, index: int, wanted: DType | None) -> DType | None:

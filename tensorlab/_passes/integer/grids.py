@@ -7,6 +7,7 @@ import numpy as np
 from tensorlab._core.graph import ABSENT
 from tensorlab._core.quantization import accumulator_scale
 from tensorlab._numerics.arithmetic import TensorGrid
+from tensorlab._numerics.tensor import quantize_with
 from tensorlab._ops.lstm import LSTMS
 from tensorlab._ops.operators import rule_of
 from tensorlab._passes.context import Context
@@ -14,6 +15,7 @@ from tensorlab._passes.editor import Editor, Node
 from tensorlab._passes.integer import operands
 from tensorlab._passes.integer.conversions import convert
 from tensorlab._passes.integer.lstm import settle_lstm
+from tensorlab._targets.limits import least_dividend_scale
 
 _LARGEST_MULTIPLIER = 255
 """XNNPACK refuses a kernel that would multiply its integer sums by 256 or more."""
@@ -39,6 +41,8 @@ def propagate_backward(editor: Editor, context: Context) -> None:
             continue
         for index in editor.activations(node.op.inputs):
             has_siblings = (maker := editor.producer(index)) and len(maker.op.outputs) > 1
+            if index in editor.inputs and node.op.type == "RELU6":
+                continue  # the caller's values would look clipped
             if editor.sole_reader(index) and not has_siblings:
                 _share(editor, context, index, outputs[0], node)
                 imposed.add(index)
@@ -108,6 +112,8 @@ def _settle_layer(editor: Editor, context: Context, node: Node) -> None:
         for output in outputs:
             if not _apply_own_rule(context, output, node):
                 _limit_multiplier(context, output, node)
+        if op.type == "DIV" and context.target.lowers:
+            _coarsen_dividend(editor, context, node)
 
 
 def _align_inputs(editor: Editor, context: Context, node: Node, output: int) -> None:
@@ -153,6 +159,24 @@ def _limit_multiplier(context: Context, output: int, node: Node) -> None:
     if context.grids[output].scale < (least := unit / _LARGEST_MULTIPLIER):
         origin = f"with a scale widened to {least:.4g}, the finest that {node.op.type} can give"
         _set(context, output, context.grids[output]._replace(scale=least), origin)
+
+
+def _coarsen_dividend(editor: Editor, context: Context, node: Node) -> None:
+    dividend, divisor = (operands.grid_at(context, node, position) for position in (0, 1))
+    reach = max(abs(end - divisor.zero_point) for end in divisor.dtype.limits) * divisor.scale
+    least = least_dividend_scale(reach, context.grids[node.op.outputs[0]].scale) * 1.01
+    if dividend.scale >= least:
+        return
+    grid, index = dividend._replace(scale=float(np.float32(least))), node.op.inputs[0]
+    if 0 in context.constants[node]:
+        codes = quantize_with(
+            editor.data(index), grid.dtype, grid.quantization, context.target.name
+        )
+        context.constants[node][0] = codes
+    else:
+        copy = convert(editor, context, index, grid.dtype, node, "DIV")
+        _set(context, copy, grid, "coarse enough that DIV does not saturate its least quotients")
+        editor.set_input(node, 0, copy)
 
 
 def _settle_conversion(editor: Editor, context: Context, node: Node) -> None:

@@ -11,6 +11,7 @@ from tensorlab._ops.operators import rule_of
 from tensorlab._passes.context import Context, IntegerRequest, Pass, Range, run_passes
 from tensorlab._passes.editor import Editor
 from tensorlab._passes.integer import grids
+from tensorlab._passes.integer.bounds import bound_new_tensors, respect_scale_limits
 from tensorlab._passes.integer.branches import branch_weights, quantize_branch_weights
 from tensorlab._passes.integer.conversions import insert_conversions
 from tensorlab._passes.integer.lstm import claim_lstm_states
@@ -43,10 +44,12 @@ def _warn_of_batch_norms(editor: Editor, context: Context) -> None:
 
 BEFORE_CALIBRATION: list[Pass] = [assign_precisions]
 AFTER_CALIBRATION: list[Pass] = [
+    bound_new_tensors,
     _warn_of_batch_norms,
     spare_outputs,
     cut_ranges,
     defuse_masks,
+    respect_scale_limits,
     claim_lstm_states,
     insert_conversions,
     grids.grids_from_ranges,

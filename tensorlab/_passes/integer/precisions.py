@@ -11,7 +11,8 @@ from tensorlab._ops.lstm import LSTMS
 from tensorlab._ops.operators import rule_of
 from tensorlab._passes.context import Context, Precision
 from tensorlab._passes.editor import Editor, Node
-from tensorlab._targets import Refusal, Target
+from tensorlab._passes.lowering import lower
+from tensorlab._targets import Kernel, Refusal, Target
 
 
 def assign_precisions(editor: Editor, context: Context) -> None:
@@ -21,9 +22,15 @@ def assign_precisions(editor: Editor, context: Context) -> None:
             if number == editor.number:
                 named.setdefault(index, []).append(rank)
     for node in editor.nodes():
-        if not any(map(editor.is_float, node.op.inputs + node.op.outputs)):
-            continue
-        asked = _requested(editor, context, node, named)
+        has_floats = any(map(editor.is_float, node.op.inputs + node.op.outputs))
+        asked = _requested(editor, context, node, named) if has_floats else None
+        for part in lower(editor, context.target, node, asked.activations if asked else None):
+            _assign(editor, context, part, asked)
+
+
+def _assign(editor: Editor, context: Context, node: Node, asked: Precision | None) -> None:
+    if any(map(editor.is_float, node.op.inputs + node.op.outputs)):
+        asked = asked and _with_a_kernel(editor, context, node, asked)
         if asked is None:
             context.overridden.add(node)
             keep_float(editor, context, node, "an override says so")
@@ -71,6 +78,22 @@ def _overridden(
     return Precision.of(target, asked.activations, scheme)
 
 
+def _with_a_kernel(editor: Editor, context: Context, node: Node, asked: Precision) -> Precision:
+    """In a model of mixed integer types, a missing kernel means the other type, not float."""
+    target, request = context.target, context.request
+    if not (target.lowers and request.overrides):
+        return asked
+    if obstacle := _obstacle(editor, context, node, asked):
+        named = {each.scheme.dtype for each in request.overrides if each.scheme}
+        mixed = named & {"int16"} if request.default.activations.bits == 8 else named
+        for name in target.weights.keys() & {request.default.activations.name, *mixed}:
+            other = Precision.of(target, DTYPES[name])
+            if not _obstacle(editor, context, node, other):
+                editor.report(node.op.outputs[0], "fell back", f"to {name}: {obstacle}")
+                return other
+    return asked
+
+
 def _obstacle(editor: Editor, context: Context, node: Node, asked: Precision) -> str | None:
     op = node.op
     if isinstance(kernel := context.target.kernel(op, editor.tensors, asked.activations), Refusal):
@@ -98,10 +121,18 @@ def _obstacle(editor: Editor, context: Context, node: Node, asked: Precision) ->
 def _with_runnable_weights(
     editor: Editor, context: Context, op: Operator, asked: Precision
 ) -> Precision:
-    kernel = context.target.kernel(op, editor.tensors, asked.activations, asked.weights.dtype)
-    if not (isinstance(kernel, Refusal) and (affine := rule_of(op).affine)):
+    """The weights as asked, or else with eight bits, or else with one scale."""
+
+    def kernel_for(weights: Scheme) -> Kernel | Refusal:
+        encoding = f"{weights.dtype}/{weights.granularity}"
+        return context.target.kernel(op, editor.tensors, asked.activations, encoding)
+
+    if not (isinstance(kernel := kernel_for(asked.weights), Refusal) and rule_of(op).affine):
         return asked
-    index, change = op.inputs[affine[1]], ("fell back", f"to int8: {kernel.reason}")
+    weights, what = replace(asked.weights, dtype="int8"), "int8"
+    if asked.weights.dtype != "int4":
+        weights, what = replace(asked.weights, granularity="tensor"), "one scale"
+    index, change = op.inputs[1], ("fell back", f"to {what}: {kernel.reason}")
     settled = context.request.settled.get((editor.number, index))
     editor.report(index, *(settled.change if settled and not settled.data else change))
-    return asked._replace(weights=replace(asked.weights, dtype="int8"))
+    return asked._replace(weights=weights)

@@ -1,0 +1,70 @@
+"""Holding a quantized model to the device that it was made for."""
+
+from dataclasses import replace
+
+from tensorlab._core.errors import UnsupportedError, warn
+from tensorlab._core.graph import Graph
+from tensorlab._optimize.options import QuantizeOptions
+from tensorlab._runtime.placement import Placement, placed_operators
+from tensorlab._targets import TARGETS, choose_target
+
+_MOST_NAMED = 5
+
+
+def with_device_defaults(graph: Graph, options: QuantizeOptions) -> QuantizeOptions:
+    """For a device, samples or ranges ask for the integers that it is best at."""
+    target = TARGETS[choose_target(options.target, graph.target)]
+    if not target.is_device:
+        return options
+    if options.activations == "dynamic" and "dynamic" not in target.offered_activations:
+        raise UnsupportedError(
+            f"{target.title} has no hybrid kernels, which activations='dynamic' needs: pass "
+            f"activations={next(iter(target.weights))!r} and data="
+        )
+    if options.activations or options.is_integer or options.has_gptq:
+        return options
+    if not options.given("data", "ranges"):
+        return options
+    return replace(options, activations=next(iter(target.weights)))
+
+
+def refuse_what_fails(graph: Graph) -> None:
+    """A custom operator passes, since firmware can bring its own kernel."""
+    target = TARGETS[graph.target]
+    places = placed_operators(graph, target) if target.is_device else ()
+    failing = [
+        (number, at, place)
+        for number, at, place in places
+        if place.fails and graph.subgraphs[number].operators[at].type != "CUSTOM"
+    ]
+    if failing:
+        usual = f"activations={next(iter(target.weights))!r} and data="
+        raise UnsupportedError(
+            f"{target.title} cannot run {graph.name} like this: {_listed(graph, failing)}. "
+            f"Replace what it lacks in the source model; for weights, try 'int8', or {usual}"
+        )
+
+
+def warn_of_the_rest(graph: Graph) -> None:
+    target = TARGETS[graph.target]
+    places = list(placed_operators(graph, target)) if target.is_device else []
+    if custom := [each for each in places if each[2].fails]:
+        warn(f"{graph.name} needs kernels of your own on {target.title}: {_listed(graph, custom)}")
+    if target.npu and (slow := [each for each in places if each[2].runs_on == "cpu"]):
+        warn(
+            f"{len(slow)} of the {len(places)} operators of {graph.name} stay on the CPU: "
+            f"{_listed(graph, slow)}. lint() says what to do"
+        )
+
+
+def _listed(graph: Graph, places: list[tuple[int, int, Placement]]) -> str:
+    """One operator for each type and reason."""
+    named: dict[tuple[str, str], str] = {}
+    for number, at, place in places:
+        subgraph = graph.subgraphs[number]
+        op = subgraph.operators[at]
+        name = next((f" {subgraph.tensors[i].name!r}" for i in op.outputs if subgraph.has(i)), "")
+        named.setdefault((op.label, place.reason), f"{op.label}{name} ({place.reason})")
+    shown = list(named.values())
+    rest = f"; and {len(shown) - _MOST_NAMED} more kinds" if shown[_MOST_NAMED:] else ""
+    return "; ".join(shown[:_MOST_NAMED]) + rest

@@ -1,0 +1,198 @@
+"""Arm's Ethos-U55 and U65, as Vela compiles for them. TFLite Micro runs what they cannot."""
+
+import math
+from dataclasses import replace
+
+from tensorlab._ops.lstm import variants
+from tensorlab._ops.operators import rule_of
+from tensorlab._targets import limits as say
+from tensorlab._targets.calls import OUTPUT, Call
+from tensorlab._targets.description import Accelerator
+from tensorlab._targets.limits import AVOIDED, REWRITTEN, Limit, Test, constant, refused
+from tensorlab._targets.specification import types_by_operator
+from tensorlab._targets.tflm import TFLM
+
+_TYPES = {
+    "int8 uint8 int16 int32": """ADD EXPAND_DIMS MIRROR_PAD MUL NEG RESHAPE SQUEEZE SUB SUM
+        TRANSPOSE""",
+    "int8 uint8 int16": """ABS AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D EXP
+        FULLY_CONNECTED LEAKY_RELU LOGISTIC MAXIMUM MAX_POOL_2D MEAN MINIMUM PACK PAD PADV2 QUANTIZE
+        REDUCE_MAX REDUCE_MIN RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1 RESIZE_BILINEAR
+        RESIZE_NEAREST_NEIGHBOR SLICE SOFTMAX SPLIT SPLIT_V SQUARED_DIFFERENCE STRIDED_SLICE TANH
+        TILE TRANSPOSE_CONV UNPACK""",
+    "int8 int16": "LOG PRELU RSQRT UNIDIRECTIONAL_SEQUENCE_LSTM",
+    "int8 uint8": "ARG_MAX GELU HARD_SWISH",
+    "int8": "BATCH_MATMUL ELU",
+}
+
+_LAYERS = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"
+_REDUCTIONS = "MEAN REDUCE_MAX REDUCE_MIN SUM"
+_MOST_WEIGHTS = 127 * 65536 // 64
+"""For one output. Vela bounds the sum of their sizes, and a code's usual size is under 64."""
+
+
+def _on_cpu(operators: str, test: Test, reason: str, fix: str = say.CHANGE_THE_MODEL) -> Limit:
+    return Limit("cpu", operators, test, reason, fix)
+
+
+def _strides(c: Call) -> tuple[int, int]:
+    return c.option("stride_h", 1), c.option("stride_w", 1)
+
+
+def _window(c: Call) -> tuple[int, ...]:
+    if "POOL" in c.op.type:
+        return c.option("filter_height", 1), c.option("filter_width", 1)
+    return c.shape(1)[1:3]
+
+
+def _is_padded(c: Call) -> bool:
+    """SAME may add nothing, and Vela goes by what it adds."""
+    sides = zip(c.shape(0)[1:3], c.shape(OUTPUT)[1:3], _strides(c), _window(c), strict=True)
+    return any((after - 1) * stride + window > before for before, after, stride, window in sides)
+
+
+def _strides_too_far(c: Call) -> bool:
+    is_dilated = c.option("dilation_h_factor", 1) > 1 or c.option("dilation_w_factor", 1) > 1
+    return max(_strides(c)) > 3 and (is_dilated or _is_padded(c))
+
+
+def _transposes_oddly(c: Call) -> bool:
+    strides, image, window = _strides(c), c.shape(2)[1:3], _window(c)
+    is_line = strides in ((1, 2), (2, 1)) and image[at := strides.index(1)] == window[at] == 1
+    return not (strides in ((1, 1), (2, 2)) or is_line)
+
+
+def _resizes_oddly(c: Call) -> bool:
+    before, after = c.shape(0)[1:3], c.shape(OUTPUT)[1:3]
+    if before in ((1, 1), after):
+        return False
+    less = int(c.option("align_corners", False))
+    factors = {
+        (new - less) / (old - less) for old, new in zip(before, after, strict=True) if new > 1
+    }
+    is_centred = c.op.type == "RESIZE_BILINEAR" and c.option("half_pixel_centers")
+    return len(factors) != 1 or not factors <= ({2} if is_centred else {2, 4, 8})
+
+
+def _is_awkward_mean(c: Call) -> bool:
+    shape = (1, 1, 1, 1, *c.shape(0))[-max(len(c.shape(0)), 4) :]
+    reduces_depth = len(c.shape(0)) - 1 in c.axes
+    return math.prod(shape[:-3]) > 1 or (reduces_depth and 1 not in shape[-3:])
+
+
+def _is_long_mean(c: Call) -> bool:
+    is_wide = any(c.shape(0)[axis] > 4096 for axis in c.axes)
+    return is_wide or c.reduced > {"int16": 1 << 16, "uint8": 1 << 23}.get(c.dtype, 1 << 24)
+
+
+def _steps_oddly(c: Call) -> bool:
+    steps = c.values(3)
+    return min(steps) < 0 or any(step > 1 for step in (*steps[:-3], steps[-1]))
+
+
+def _has_computed_weights(c: Call) -> bool:
+    is_product = c.op.type == "FULLY_CONNECTED" and c.dtype == "int8"
+    affine = rule_of(c.op).affine
+    return bool(affine and (c.is_computed(affine[2]) or (c.is_computed(1) and not is_product)))
+
+
+def _has_dynamic_axis(c: Call) -> bool:
+    tensors = (c.tensor(at) for at in (c.main, OUTPUT))
+    return any(-1 in (tensor.shape_signature or ())[1:] for tensor in tensors)
+
+
+_LIMITS = (
+    refused(_LAYERS, lambda c: c.weights.startswith("int4"), "Vela fails on int4 weights", AVOIDED),
+    constant((1,), "axes", _REDUCTIONS),
+    _on_cpu("", _has_dynamic_axis, "an axis after the first is dynamic", "Use with_shapes()."),
+    _on_cpu(
+        "QUANTIZE",
+        lambda c: c.type(OUTPUT) == "int32",
+        "the NPU cannot give int32",
+        "Give the model int8 or int16 outputs.",
+    ),
+    _on_cpu(_LAYERS, _has_computed_weights, "its weight and its bias must be constant"),
+    _on_cpu(
+        "CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",
+        lambda c: math.prod(c.shape(1)[1:]) > _MOST_WEIGHTS * 0.8,
+        "it has too many weights for each output",
+    ),
+    _on_cpu(
+        "CONV_2D AVERAGE_POOL_2D MAX_POOL_2D",
+        _strides_too_far,
+        "a stride over 3 needs VALID padding and no dilation",
+    ),
+    _on_cpu("DEPTHWISE_CONV_2D", lambda c: max(_strides(c)) > 3, "its stride is over 3"),
+    _on_cpu("TRANSPOSE_CONV", _transposes_oddly, "its strides must be 1x1 or 2x2"),
+    _on_cpu(
+        "AVERAGE_POOL_2D",
+        lambda c: max(_window(c)) > 8 and _is_padded(c),
+        "with padding, its window can be at most 8x8",
+    ),
+    _on_cpu(
+        "AVERAGE_POOL_2D MAX_POOL_2D",
+        lambda c: _window(c)[0] > 256 or c.reduced > 1 << 16,
+        "its window is over 256 rows or 65,536 values",
+    ),
+    _on_cpu(
+        "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR",
+        _resizes_oddly,
+        "the NPU enlarges by 2, 4 or 8, and bilinearly with half-pixel centres only by 2",
+    ),
+    _on_cpu("MEAN", _is_awkward_mean, "the NPU averages only one image, over its sides", REWRITTEN),
+    _on_cpu("MEAN", _is_long_mean, "it averages too many values at once", REWRITTEN),
+    _on_cpu(
+        "REDUCE_MAX REDUCE_MIN SUM",
+        lambda c: not c.shape(OUTPUT),
+        "its result has no axes",
+        REWRITTEN,
+    ),
+    _on_cpu(
+        "ARG_MAX",
+        lambda c: c.axes != {len(c.shape(0)) - 1} or c.shape(0)[-1] > 127,
+        "the NPU searches only the last axis, of at most 127 values",
+    ),
+    _on_cpu(
+        "BATCH_MATMUL",
+        lambda c: max(c.shape(1)[-2:]) > 1 << 16,
+        "a side of its matrices is over 65,536",
+    ),
+    _on_cpu(
+        "TRANSPOSE",
+        lambda c: c.dtype == "int32" and sum(a != b for a, b in enumerate(c.values(1))) > 2,
+        "in int32 the NPU can only swap two axes",
+    ),
+    _on_cpu(
+        "NEG PRELU",
+        lambda c: c.planned == "int16" or (c.planned and c.op.type == "NEG"),
+        "only the NPU computes it rightly, so no run here could check it",
+    ),
+    _on_cpu("STRIDED_SLICE", _steps_oddly, "the NPU steps only forward, along height and width"),
+    _on_cpu(
+        "MAXIMUM MINIMUM EXPAND_DIMS RESHAPE SQUEEZE",
+        lambda c: any(c.grids_differ(at, OUTPUT) for at in (0, 1)),
+        "its input and output must have one scale and zero point",
+        AVOIDED,
+    ),
+    _on_cpu(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        lambda c: variants(c.op) or c.planned == "int16",
+        "it is not a plain int8 LSTM",
+    ),
+    constant((0,), "axis", "SPLIT", "cpu"),
+    constant((1, 2, 3), "parameters", "MIRROR_PAD PAD SLICE STRIDED_SLICE TRANSPOSE", "cpu"),
+    constant((1,), "padding", "PADV2", "cpu"),
+)
+
+_INT8_WEIGHTS = ("int8/channel", "int8/tensor")
+
+ETHOS_U = replace(
+    TFLM,
+    name="ethos-u",
+    title="Ethos-U",
+    npu=Accelerator(types_by_operator(_TYPES), _LIMITS),
+    weights=dict.fromkeys(("int8", "int16"), _INT8_WEIGHTS),
+    legacy_weights={"uint8": ("uint8/tensor", "uint8/channel")},
+    usual_schemes=dict.fromkeys((None, "int8", "int16"), ("int8",)),
+    kernels="reference",  # which the NPU is built to match
+)
