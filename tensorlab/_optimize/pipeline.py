@@ -42,6 +42,7 @@ def _run_stages(graph: Graph, options: QuantizeOptions, inherited: Inherited) ->
         raise ArgumentError(
             "gptq learns from each layer's inputs: pass data= with some real samples"
         )
+    graph, lowered = (graph, []) if options.is_integer else lower_floats(graph, TARGETS[target])
     schemes, settled = _weight_schemes(graph, options), {}
     if options.has_gptq:
         held = list(samples(graph, options.data, signature))  # they are run more than once
@@ -50,11 +51,10 @@ def _run_stages(graph: Graph, options: QuantizeOptions, inherited: Inherited) ->
     if options.is_integer:
         return quantize_integer(graph, options, target, settled, inherited)
     dynamic = options.activations == "dynamic"
-    result, changes = quantize_weights(
+    graph, changes = quantize_weights(
         graph, schemes, target=target, dynamic=dynamic, settled=settled, executor=executor
     )
-    result, lowered = lower_floats(result, TARGETS[target])
-    return replace(result, quantized_for=target) if lowered else result, changes + lowered
+    return graph, lowered + changes
 
 
 def _weight_schemes(graph: Graph, options: QuantizeOptions) -> dict[Key, Scheme | None]:

@@ -125,7 +125,7 @@ TFLITE_KERNELS = (
     ),
     refused(
         "SOFTMAX LOG_SOFTMAX",
-        lambda c: c.dtype in QUANTIZED[:2] and c.scale(0) * c.option("beta", 1) <= 2**-26,
+        lambda c: c.dtype in QUANTIZED[:2] and 0 < c.scale(0) * c.option("beta", 1) <= 2**-26,
         "its input's scale is so fine that the reference kernel aborts",
         AVOIDED,
     ),

@@ -107,6 +107,7 @@ _LIMITS = (
         lambda c: c.type(OUTPUT) not in ("float32", "int8", "int16", "int32", "uint32", "bool"),
         "the kernel cannot give this type",
     ),
+    refused("SOFTMAX", lambda c: c.dtype == "int8" and not c.option("beta"), "its beta is 0"),
     wrong("RELU6", lambda c: c.grids_differ(0, OUTPUT), "the kernel does not rescale"),
     wrong(
         "LOGISTIC TANH",
@@ -193,6 +194,7 @@ TFLM = Target(
     bias_bits={"int8": 30, "int16": 30},
     usual_schemes={None: ("int8",), "int8": ("int4", "int8"), "int16": ("int8",)},
     offered_activations=("int8", "int16"),
+    variable_types=("int8", "int16"),
     unfusable=("TANH", "SIGN_BIT"),
     lowers=True,
     is_device=True,

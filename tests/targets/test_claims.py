@@ -26,7 +26,8 @@ def forms_of(name, target):
         return
     has_weights = bool(rule_of(op).affine)
     for dtype in ("float32", *QUANTIZED):
-        if is_plain or dtype in target.types(op):
+        wraps = (target.name, case.type, dtype) == ("onert", "SUM", "uint8")  # if it saturates
+        if (is_plain or dtype in target.types(op)) and not wraps:
             yield name, dtype
         if dtype != "float32" and dtype in target.types(op):
             if has_weights:

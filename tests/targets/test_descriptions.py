@@ -33,7 +33,7 @@ def test_only_the_descriptions_know_a_target_by_name():
     root, found = Path(tl.__file__).parent, []
     for path in root.rglob("*.py"):
         source = path.read_text(encoding="utf-8")
-        if "_targets" in path.parts:
+        if "_targets" in path.parts or path.name == "micro.py":  # its kernels have the same name
             continue
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.Constant) and node.value in TARGETS:
@@ -43,11 +43,18 @@ def test_only_the_descriptions_know_a_target_by_name():
     assert set(found) == {"TARGET_OF"}  # each format's default, which tests nothing
 
 
+def unless_refused(model, scheme, target, **options):
+    try:
+        yield model.quantize(scheme, target=target.name, **options)
+    except tl.UnsupportedError:
+        assert target.is_device
+
+
 def everything_written(name, target):
     model = layer(name, target.format)
     for scheme in SCHEMES:
         for activations in (None, "dynamic"):
-            yield model.quantize(scheme, activations=activations, target=target.name)
+            yield from unless_refused(model, scheme, target, activations=activations)
     x = model.info("x")
     data = (
         noise(x.shape, 2)
@@ -58,7 +65,7 @@ def everything_written(name, target):
     for activations, schemes in target.weights.items():
         has_kernel = activations in target.types(model._graph.subgraphs[0].operators[0])
         for scheme in schemes if has_kernel else ():
-            yield model.quantize(scheme, activations=activations, ranges=ranges, target=target.name)
+            yield from unless_refused(model, scheme, target, activations=activations, ranges=ranges)
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -5,6 +5,7 @@ operator fares better than the original. So no form needs to know which target i
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from tensorlab._core.dtypes import DType
 from tensorlab._core.errors import TensorlabError
@@ -61,7 +62,8 @@ def lower_floats(graph: Graph, target: Target) -> tuple[Graph, list[Change]]:
             lower(editor, target, node, None)
         if editor.changes:
             editor.drop_unread_constants()
-            graph, changes = editor.finish(), changes + editor.changes
+            graph = replace(editor.finish(), quantized_for=target.name)
+            changes += editor.changes
     return graph, changes
 
 
