@@ -5,7 +5,7 @@ from typing import Any
 
 from tensorlab._core.errors import TensorlabError
 from tensorlab._core.graph import Graph, Operator, Subgraph
-from tensorlab._formats.scales import has_misplaced_axis
+from tensorlab._formats.scales import corrected_axis
 from tensorlab._passes.decompositions import REWRITES, is_circle_only
 from tensorlab._passes.editor import Editor, Node
 from tensorlab._passes.formulas import Formula
@@ -79,7 +79,7 @@ def _flaw(subgraph: Subgraph, index: int) -> tuple[str, dict[str, Any]] | None:
     zeros = 0 if quant.zero_point is None else quant.zero_point.size
     if tensor.dtype.kind == "float" and quant.scale.size != zeros:
         return f"{tensor.name!r} (it is float, and has scales)", {"quant": None}
-    if has_misplaced_axis(tensor):
-        flaw = f"{tensor.name!r} (its scales name an axis that it lacks)"
-        return flaw, {"quant": replace(quant, axis=0)}
+    if (axis := corrected_axis(subgraph, tensor)) is not None:
+        flaw = f"{tensor.name!r} (its scales name the wrong axis)"
+        return flaw, {"quant": replace(quant, axis=axis)}
     return None

@@ -94,4 +94,4 @@ def low_versions(s: Subject) -> Findings:
 def _old_runtimes_misread(s: Subject, at: int) -> bool:
     """They refuse a type that they lack, but not scales that they do not expect."""
     call = Call(s.operators[at], s.tensors)
-    return call.type(-1) == "float32" and call.weights.endswith(("/channel", "/block"))
+    return call.type(-1) == "float32" and call.weights.endswith("/channel")

@@ -210,7 +210,7 @@ FAULTS = [
     ("infinite-weight", "k", lambda n: float_layer(n, rows(np.inf, np.float32)), ISLAND),
     ("quantized-mask", "mask", masked),
     ("float-island", "island", lambda n: float_layer(n, rows(1, np.float32))),
-    ("quantized-weights", "w", hybrid),
+    ("operator-version", "conv", hybrid, [("quantized-weights", "w")]),
 ]  # fmt: skip
 
 
@@ -225,7 +225,9 @@ def test_a_planted_fault_is_found_alone(fault):
 
 def test_every_check_is_planted_and_documented():
     codes = {check.code for check in CHECKS}
-    assert {fault[0] for fault in FAULTS} == codes - {"fixed-output-tflite"}
+    elsewhere = {"fixed-output-tflite", "quantized-weights", "on-cpu", "outside-buffers"}
+    elsewhere |= {"unsupported-operator", "wrong-result", "wrong-elsewhere"}  # in tests/targets
+    assert {fault[0] for fault in FAULTS} == codes - elsewhere
     manual = (Path(__file__).parents[3] / "docs" / "lint.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `([a-z0-9-]+)` \| ([a-z ,]+) \|", manual, re.M)
     severities = {
@@ -345,5 +347,5 @@ def test_a_wrong_bias_scale_names_the_other_suspects():
     subgraph, index = m._graph.subgraphs[0], m.info("hidden").id
     editor = Editor(m._graph)
     editor.update(index, quant=replace(subgraph.tensors[index].quant, scale=np.float32([0.5])))
-    (fix,) = tl.Model(editor.finish()).lint().fix
+    (fix,) = tl.Model(editor.finish()).lint().query("severity == 'error'").fix
     assert fix.endswith("that of 'hidden' or 'logits/weight'.")

@@ -16,6 +16,10 @@ BROKEN = {
     "person_detect": {"scale-axis"},
     # An editor lost adj_x, so a (2, 3) matrix multiplies a (2, 3) one.
     "while_000_edited": {"operand-shapes"},
+    # Custom operators that LiteRT does not have.
+    "audio_preprocessor_custom": {"unsupported-operator"},
+    "sparse_tensor": {"unsupported-operator"},
+    "wiki40b_lm_en": {"unsupported-operator"},
     # The rest are kernel tests with made-up parameters. This int8 filter has the zero point 223.
     "depthwiseconv2d_int8": {"zero-point-range", "zero-point-nonzero", "bias-scale"},
     # The filter's scales run along W, and the bias's is 962 times too large.

@@ -61,7 +61,7 @@ def test_each_form_is_close_to_float(case):
     q = m.quantize(activations="int8", data=data)
     assert len(q.operators) == 1 and not reasons(q, "kept")
     assert grid(q, "h") == grid(q, "y") and grid(q, "c")[0] == "int16"
-    assert q.lint().empty
+    assert set(q.lint().code) <= {"wrong-elsewhere"}
     (expected,) = litert(m, [data[0]])
     for kernels in KERNELS:
         assert sqnr(expected, litert(q, [data[0]], kernels)[0]) > 28
