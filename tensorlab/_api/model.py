@@ -436,6 +436,9 @@ class Model:
         full-integer model, which needs `data` or `ranges` and takes `input_type`, `output_type`
         and a `calibration` method. `target` is `"one"` or `"litert"`, by default the format's.
 
+        A model that was trained for quantization, or is an integer one already, brings its own
+        ranges, and needs no `data` where they cover it.
+
         `overrides` maps keys, globs and operator types to other schemes, or to None to leave
         weights as they are. A key beats a glob, and a glob an operator type. With overrides and
         no `scheme`, only what they match is quantized.

@@ -39,7 +39,7 @@ def changes(model: tl.Model) -> str:
 def evaluation(frame: pd.DataFrame) -> str:
     """Each interval stands beside its figure, and the notes follow the table."""
     shown = frame.drop(columns="note", errors="ignore")
-    for name in [column.removesuffix("_low") for column in frame if str(column).endswith("_low")]:
+    for name in [column[:-4] for column in map(str, frame) if column.endswith("_low")]:
         ends = zip(shown[name], shown.pop(f"{name}_low"), shown.pop(f"{name}_high"), strict=True)
         shown[name] = [_estimate(*each) for each in ends]
     notes = zip(frame["model"], frame.get("note", ()), strict=False)

@@ -39,9 +39,8 @@ def split_text(text: str) -> tuple[list[Row], str]:
     """The rows, and the separator that makes the most of them equally wide."""
 
     def rows(separator: str) -> Iterator[Row]:
-        reader = csv.reader(
-            io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
-        )
+        lines, has_padded_quotes = io.StringIO(text, newline=""), f'{separator} "' in text
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=has_padded_quotes)
         for cells in reader:
             yield Row(reader.line_num, cells)
 
@@ -50,14 +49,14 @@ def split_text(text: str) -> tuple[list[Row], str]:
         return max(widths.values(), default=0)
 
     separator = max(_SEPARATORS, key=evenness)
-    return [row for row in rows(separator) if not re.match(r"sep=$|# ", row.cell(0))], separator
+    return [row for row in rows(separator) if row.cell(0) != "sep="], separator
 
 
 def frame_of_rows(path: object, rows: Sequence[Row], separator: str = "") -> pd.DataFrame:
     """The table under its header, with titles in lower case. Captions above it are passed over."""
     start = _header_position(rows)
     header, titles = rows[start], [title.lower() for title in rows[start].cells]
-    body = [row for row in rows[start + 1 :] if row.cells != header.cells]
+    body = [row for row in rows[start + 1 :] if row.cells != header.cells and not _is_comment(row)]
     if twice := next((t for t, count in Counter(titles).items() if t and count > 1), None):
         raise FormatError(f"{path}, line {header.line}: two columns are titled {twice!r}")
     width = max(at for at, title in enumerate(titles) if title) + 1
@@ -69,21 +68,28 @@ def frame_of_rows(path: object, rows: Sequence[Row], separator: str = "") -> pd.
     columns = {title: at for at, title in enumerate(titles) if title}
     numeric = [at for title, at in columns.items() if title not in _TEXT_COLUMNS]
     numbers = _NumberReader(path, [row.cell(at) for row in body for at in numeric], separator)
-    is_padded = header.cells != list(header.raw)  # if not, spaces in a name are its own
     found: dict[str, list[Any]] = {}
     for title, at in columns.items():
         if at in numeric:
             found[title] = _typed(body, at, title, numbers)
         else:
-            found[title] = [
-                row.cell(at) if is_padded else "".join(row.raw[at : at + 1]) for row in body
-            ]
+            found[title] = [_text(row, at, numeric) for row in body]
     return pd.DataFrame(found)
+
+
+def _is_comment(row: Row) -> bool:
+    return row.cell(0).startswith("#") and not any(_NUMBER.fullmatch(cell) for cell in row.cells)
+
+
+def _text(row: Row, at: int, numeric: Sequence[int]) -> str:
+    """Spaces around a name are its own, unless the numbers beside it have some too."""
+    is_padded = any(row.raw[column] != row.cell(column) for column in numeric if row.cell(column))
+    return row.cell(at) if is_padded or at >= len(row.raw) else row.raw[at]
 
 
 def _header_position(rows: Sequence[Row]) -> int:
     """The first row that is nearly as full as any. A caption has only a cell or two."""
-    filled = [sum(map(bool, row.cells)) for row in rows[:50]]
+    filled = [0 if _is_comment(row) else sum(map(bool, row.cells)) for row in rows[:50]]
     return next(at for at, count in enumerate(filled) if count >= min(max(filled), 3))
 
 

@@ -63,10 +63,9 @@ def read_photo_labels(
             raise FormatError(
                 f"{path}, line {row.line}: {name!r} has two labels, {found[name]!r} and {label!r}"
             )
-        if isinstance(label, str) and re.fullmatch(r"[+-]?[\d.,]+|#.+[!?]|#N/A", label):
-            raise FormatError(f"{path}, line {row.line}: {label!r} is no class number or name")
         if label != "" and (name or is_photo(row.cell(files))):
             every.append(label)
+    _check_numbers(path, [row for row in rows[start:] if _photo(row.cell(files), photos)], column)
     if missing := [name for name in names if name not in found]:
         others = f" (nor for {len(missing) - 1} more)" if missing[1:] else ""
         raise FormatError(
@@ -83,7 +82,19 @@ def read_sample_labels(path: PathLike) -> list[int | str]:
     column = _label_column(path, rows[:start], rows[start:], None)
     if empty := next((row for row in rows[start:] if not row.cell(column)), None):
         raise FormatError(f"{path}, line {empty.line}: there is no label")
+    _check_numbers(path, rows[start:], column)
     return [as_label(row.cell(column)) for row in rows[start:]]
+
+
+def _check_numbers(path: PathLike, rows: Sequence[Row], column: int) -> None:
+    """One slip among class numbers must not turn them all into names."""
+    odd = [row for row in rows if isinstance(as_label(row.cell(column)), str)]
+    slips = [row for row in odd if re.fullmatch(r"[\d.,eE+-]*\d|#.+[!?]|#N/A", row.cell(column))]
+    if wrong := odd if 2 * len(odd) < len(rows) else slips:
+        raise FormatError(
+            f"{path}, line {wrong[0].line}: {wrong[0].cell(column)!r} is no class number. "
+            "Give all labels as whole numbers, or all as names"
+        )
 
 
 def _titles(row: Row) -> list[str]:

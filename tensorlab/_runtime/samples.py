@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from itertools import chain
+from operator import length_hint
 from typing import Any, cast
 
 import xarray as xr
@@ -54,9 +55,9 @@ def sample_count(data: object) -> int | None:
         return None if None in counts else sum(filter(None, counts))
     if isinstance(data := with_photos(data), Mapping):
         return sample_count(next(iter(data.values()), None))
-    if isinstance(data, str | bytes) or not isinstance(data, Sized) or not getattr(data, "ndim", 1):
+    if isinstance(data, str | bytes) or not getattr(data, "ndim", 1):
         return None
-    return len(_samples_first(data))
+    return len(_samples_first(data)) if isinstance(data, Sized) else length_hint(data) or None
 
 
 def with_photos(data: object, labels: object = False) -> object:

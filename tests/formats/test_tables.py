@@ -4,6 +4,8 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tensorlab as tl
 from tensorlab._formats.tables import export_table, read_table
@@ -69,3 +71,49 @@ def test_an_unknown_suffix_writes_nothing(tmp_path):
     with pytest.raises(tl.ArgumentError, match=r"\.xlsx"):
         export_table(TABLE, tmp_path / "t.xls")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Ranges of net.circle\n\nid,name,max\n3,a,1234.5\n\n4,b,-2\n",
+        'sep=,\nid,name,max,\n3,a,"1,234.5",\n4,b,\u22122,\n',
+        "id\tname\tmax\n3\ta\t1.234,5\nid\tname\tmax\n4\tb\t-2\n",
+        " ID ; Name ; Max \n 3 ; a ; 1 234,5 \n 4 ; b ; -2,000 \n",
+    ],
+)
+def test_a_table_as_people_save_it(tmp_path, text):
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    found = read_table(tmp_path / "t.csv").to_dict("list")
+    assert found == {"id": [3, 4], "name": ["a", "b"], "max": [1234.5, -2]}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id;max\n3;1,234\n", "line 2, column max: '1,234' could be 1234 or 1.234"),
+        ("id,max\n3,1\n4,#REF!\n", "line 3, column max: '#REF!' is not a number"),
+        ("id,name,max\n3,a,1,5\n", "line 2: there are more cells than titles"),
+        ("id,max,Max\n3,1,2\n", "two columns are titled 'max'"),
+    ],
+)
+def test_what_is_unclear_is_named(tmp_path, text, message):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(tl.FormatError, match=message):
+        read_table(tmp_path / "t.csv")
+
+
+@pytest.mark.filterwarnings("ignore::tensorlab.TensorlabWarning")
+@given(
+    st.lists(
+        st.tuples(
+            st.text(" ,;\t\"'=#|\na1", max_size=5), st.floats(allow_nan=False), st.booleans()
+        ),
+        min_size=1,
+        max_size=4,
+    )
+)
+def test_whatever_is_written_reads_back(tmp_path, rows):
+    frame = pd.DataFrame(rows, columns=["name", "min", "infinite"])
+    export_table(frame, tmp_path / "t.csv")
+    assert read_table(tmp_path / "t.csv").to_dict("list") == frame.to_dict("list")

@@ -67,6 +67,7 @@ def evaluate(
     signatures = [signature if g.signatures or g is graphs[0] else None for g in graphs]
     entries = list(map(entry_of, graphs, signatures))
     lead, data = entries[0], _labelled(data, labels)
+    total = sample_count(data)
     stream, feeds = _shared_samples(entries, signatures, data)
     first = next(stream)
     outputs = _chosen_outputs(lead, output, first)
@@ -85,7 +86,7 @@ def evaluate(
     ]
     judged = _judged(lead.graph, outputs)
     job = Evaluation(contenders, judged, ranked, classes, of_sample, known is not None, kernels)
-    total, measured = sample_count(data), SampleScores()
+    measured = SampleScores()
     stream = chain([first], stream)
     stream = _with_labels(stream, known.values, total) if known else stream
     runner = partial(EvaluationRunner, job)

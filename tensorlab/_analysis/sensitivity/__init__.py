@@ -17,6 +17,7 @@ from tensorlab._core.graph import Key
 from tensorlab._core.schemes import Scheme
 from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._numerics.gptq import is_compensated
+from tensorlab._runtime.frames import refuse_nan
 from tensorlab._runtime.session import Session
 from tensorlab._targets import TARGETS
 
@@ -66,8 +67,11 @@ def sensitivity(job: SensitivityJob, schemes: list[Scheme]) -> pd.DataFrame:
 
 
 def perfect_value(job: SensitivityJob, has_gptq: bool) -> float:
-    """What the metric says of the float model itself."""
+    """What the metric says of the float model itself, whose outputs must hold no NaN."""
     metric = job.metric
+    with Session(job.graph, None, job.signature) as session:
+        for sample in job.samples:
+            refuse_nan(job.graph, sample, session(sample).values())
     if not metric.is_users:
         return np.inf if metric.name == "sqnr" else 0.0
     with Session(job.graph, None, job.signature) as session, np.errstate(divide="ignore"):
