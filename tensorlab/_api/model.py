@@ -428,6 +428,7 @@ class Model:
         output_type: str | None = None,
         target: str | None = None,
         calibration: str | None = None,
+        check: bool = True,
         executor: Executor | None = None,
     ) -> Self:
         """A model whose weights have `scheme`. Its `changes` say what was done, and why.
@@ -445,6 +446,9 @@ class Model:
 
         `scheme` can also be a `Plan`, which brings its own activations and target. The method
         `gptq`, in a scheme, an override or a plan, needs `data`.
+
+        A full-integer result is run on the first few samples of `data`, and a warning names any
+        output that has collapsed. `check=False` skips that.
 
         >>> m = tl.sample().quantize("int4/block32", overrides={"logits/*": "int8"})
         >>> m["hidden/weight"].tl.quantization, m["logits/weight"].tl.quantization
@@ -466,6 +470,7 @@ class Model:
             output_type=output_type,
             target=target,
             calibration=calibration,
+            check=check,
             executor=executor,
         )
         return type(self)(graph, changes)

@@ -80,6 +80,7 @@ def dump(
 def quantize(
     model: tl.Model,
     override: Sequence[tuple[str, str | None]] = (),
+    no_check: bool = False,
     **options: Any,
 ) -> tl.Model:
     if override:
@@ -87,7 +88,7 @@ def quantize(
         if not isinstance(others, Mapping):
             raise ArgumentError("--override cannot add to a file of --overrides: put it there")
         options["overrides"] = {**others, **{tensor_key(k, model): v for k, v in override}}
-    return model.quantize(**options)
+    return model.quantize(check=not no_check, **options)
 
 
 def with_shapes(

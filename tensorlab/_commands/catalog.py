@@ -152,6 +152,7 @@ _EVERYWHERE = (
                 action="append",
                 metavar="KEY=SCHEME",
             ),
+            Argument("--no-check", "skip the test for a collapsed output", action="store_true"),
             Argument("--overrides", "a dict, or ONE's config file", values.variable_or_path),
             *(*_EDGE_TYPES, _TARGET, _EXECUTOR, _MODEL_OUTPUT),
         ],

@@ -1,12 +1,14 @@
 """The entry point of `Model.quantize`, which checks that the arguments go together."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from tensorlab._core.errors import ArgumentError, warn
 from tensorlab._core.graph import Change, Graph
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.plans import PlanRecord
+from tensorlab._optimize.collapse import checked
 from tensorlab._optimize.devices import warn_of_the_rest, with_device_defaults
 from tensorlab._optimize.gains import warn_of_poor_gain
 from tensorlab._optimize.options import QuantizeOptions
@@ -21,6 +23,7 @@ def quantize(
     scheme: str | Scheme | PlanRecord | None = None,
     *,
     verified: tuple[Graph, Graph, list[Change]] | None = None,
+    check: bool = True,
     **arguments: Any,
 ) -> Built:
     """`verified` is the model that a plan was made for, and the result that was measured."""
@@ -29,10 +32,10 @@ def quantize(
         is_same = not options.given(*_INTEGER_ONLY, "data", "overrides")
         if is_same and verified and verified[0] is graph:
             return verified[1:]
-        return apply_plan(graph, scheme, options)
+        return checked(partial(apply_plan, graph, scheme), graph, options, check)
     options = with_device_defaults(graph, QuantizeOptions(scheme, **arguments))
     refuse_unused(options, *_INTEGER_ONLY, *([] if options.has_gptq else ["data"]))
-    result, changes = run_pipeline(graph, options)
+    result, changes = checked(partial(run_pipeline, graph), graph, options, check)
     if result is graph and not options.has_gptq:
         warn(f"no weight of {graph.name} was quantized: the result's `changes` say why")
     else:
