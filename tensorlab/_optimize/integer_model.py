@@ -51,14 +51,17 @@ def quantize_integer(
     return quantizer.finish(with_inherited(request, options, measured, known))
 
 
-def measure_ranges(graph: Graph, options: QuantizeOptions, target: Target) -> pd.DataFrame:
-    """The ranges that `quantize_integer` finds in the data, but for tensors that lowering adds."""
-    graph, inherited, _ = inherit(with_builtin_twins(graph)[0])
+def measure_ranges(
+    graph: Graph, options: QuantizeOptions, target: Target
+) -> tuple[Graph, list[Change], pd.DataFrame]:
+    """The plain float model that `quantize` would work on, how it came about, and its ranges."""
+    graph, replaced = with_builtin_twins(graph)
+    graph, inherited, undone = inherit(graph)
     request = follow_moves(integer_request(graph, options, target), inherited)
-    lowered = IntegerQuantizer(graph, target, request).graph_to_calibrate()
-    ranges = _calibrate(lowered, request, options, target)
-    keys = zip(ranges["subgraph"], ranges["id"], strict=True)
-    return ranges[[graph.subgraphs[number].has(index) for number, index in keys]]
+    quantizer = IntegerQuantizer(graph, target, request)
+    graph, lowered = quantizer.float_model()
+    ranges = _calibrate(quantizer.graph_to_calibrate(), request, options, target)
+    return graph, replaced + undone + lowered, ranges
 
 
 def integer_request(graph: Graph, options: QuantizeOptions, rules: Target) -> IntegerRequest:
@@ -75,6 +78,8 @@ def integer_request(graph: Graph, options: QuantizeOptions, rules: Target) -> In
         _edge_type(rules, "output_type", options.output_type, default),
         chosen,
         is_output_type_given=options.output_type is not None,
+        cut_ranges=options.cut_ranges,
+        edges=options.edges,
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.qconfig import is_config
 from tensorlab._numerics.gptq import is_compensated
+from tensorlab._passes.context import EdgeGrids
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class QuantizeOptions:
     executor: Executor | None = None
     signature: str | None = None
     """The one that GPTQ runs `data` on. Only a plan names it."""
+    cut_ranges: bool = False
+    edges: EdgeGrids | None = None
+    """These two are as in `IntegerRequest`, and only `optimize` sets them."""
 
     @property
     def weights(self) -> Scheme | None:

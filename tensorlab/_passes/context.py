@@ -69,6 +69,13 @@ class Inherited(NamedTuple):
         return f"the {' and '.join(self.types)} model" if self.types else "training"
 
 
+class EdgeGrids(NamedTuple):
+    """The grid that each input and output must have, in order. None leaves one free."""
+
+    inputs: Sequence[TensorGrid | None]
+    outputs: Sequence[TensorGrid | None]
+
+
 class IntegerRequest(NamedTuple):
     """What the user asked for. None stands for float32 throughout."""
 
@@ -83,6 +90,7 @@ class IntegerRequest(NamedTuple):
     is_output_type_given: bool = False
     cut_ranges: bool = False
     """Whether to cut ranges to what readers see, even if the target's own quantizer does not."""
+    edges: EdgeGrids | None = None
 
 
 @dataclass

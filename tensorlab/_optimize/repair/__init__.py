@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from tensorlab._core.errors import ArgumentError, warn
+from tensorlab._core.errors import ArgumentError, UnsupportedError, warn
 from tensorlab._core.graph import Change, Graph
 from tensorlab._core.schemes import Scheme, family_of
 from tensorlab._numerics.gptq import uncompensated
@@ -17,13 +17,14 @@ from tensorlab._optimize.quantize import refuse_unused
 from tensorlab._optimize.repair.candidate import Candidate, Recipe
 from tensorlab._optimize.repair.judge import Judge
 from tensorlab._optimize.repair.layerwise import fit_layers
+from tensorlab._optimize.repair.like import Shipped
 from tensorlab._optimize.repair.ranges import search_ranges
 from tensorlab._optimize.repair.request import OptimizeRequest
 from tensorlab._optimize.repair.rewriting import calibrated, try_rewrites
 from tensorlab._optimize.repair.search import OutOfTimeError, Search
 from tensorlab._optimize.repair.splitting import split
 from tensorlab._optimize.repair.steps import Step
-from tensorlab._passes.integer.restoring import restore_weights
+from tensorlab._passes.inheriting import inherit
 from tensorlab._passes.rewrites.mediapipe import with_builtin_twins
 from tensorlab._runtime.samples import samples
 from tensorlab._targets import TARGETS, choose_target
@@ -38,41 +39,65 @@ class Optimized(NamedTuple):
 
 
 def optimize(graph: Graph, data: object, request: OptimizeRequest) -> Optimized:
-    deadline, options = time.monotonic() + request.time_limit, request.options
+    deadline = time.monotonic() + request.time_limit
+    _check_source(graph)
+    shipped = Shipped(request.like, graph) if request.like else None
+    options = shipped.options(request) if shipped else request.options
     refuse_unused(options, "input_type", "output_type")
     target = TARGETS[choose_target(options.target, graph.target)]
-    parts = split(graph, list(samples(graph, data)))
-    with Judge(graph, parts.held_out, request.metric, None, options.executor) as judge:
+    parts = split(graph, list(samples(graph, data, others=[shipped.graph] if shipped else [])))
+    with Judge(graph, parts.held_out, request.metric, options.executor) as judge:
         search = Search(graph, target, parts, judge, deadline)
-        note = f"judged on {len(parts.held_out)} of {len(parts.samples)} samples"
-        search.start(lambda: calibrated(search, _first_recipe(graph, options)).build(note))
+        search.limits += [shipped.breaches] if shipped else []
+        search.start(partial(_quantized, search, graph, options))
         with suppress(OutOfTimeError):
             if parts.learning:
                 _repair(search)
     _check_outcome(search, request)
-    return Optimized(search.current.graph, search.current.changes, search.steps)
+    best = search.current
+    return Optimized(
+        shipped.dressed(best.graph) if shipped else best.graph, best.changes, search.steps
+    )
 
 
-def _first_recipe(graph: Graph, options: QuantizeOptions) -> Recipe:
-    """GPTQ is a step of its own, so that it does not learn from the held-out samples."""
-    source, changes = with_builtin_twins(graph)
-    if options.is_integer:
-        source, restored = restore_weights(source, [0])
-        changes += restored
-    scheme = options.weights and uncompensated(options.weights)
-    return Recipe(source, replace(options, scheme=scheme), changes)
+def _check_source(graph: Graph) -> None:
+    if types := inherit(graph)[1].types:
+        raise UnsupportedError(
+            f"{graph.name} is quantized already, with {' and '.join(types)} activations, and "
+            "optimize learns from the float model: call it on that, with like= this one. If you "
+            "have no float model, start from dequantize()"
+        )
+
+
+def _quantized(search: Search, graph: Graph, options: QuantizeOptions) -> Candidate:
+    """What `quantize` gives, but for GPTQ: that must not learn from the held-out samples."""
+    note = f"judged on {len(search.judge.samples)} of {len(search.samples)} samples"
+    options = replace(options, scheme=options.weights and uncompensated(options.weights))
+    if not options.is_integer:
+        source, changes = with_builtin_twins(graph)
+        return Recipe(source, options, changes).build(note)
+    plain = Recipe(graph, replace(options, data=search.samples)).build(note)
+    return replace(plain, recipe=calibrated(search, Recipe(graph, options)))
 
 
 def _repair(search: Search) -> None:
-    if not search.current.recipe.options.is_integer:
+    recipe = search.current.recipe
+    if not recipe.options.is_integer:
         search.attempt("gptq", partial(_compensated, search))
         try_rewrites(search)
         return
+    if not search.target.cuts_ranges:
+        search.attempt("cut ranges", recipe.with_options(cut_ranges=True).build)
     try_rewrites(search)
+    polish(search)
+
+
+def polish(search: Search) -> None:
+    """The steps that learn from the best recipe's rounding, and so come after any change to it."""
     rejected = search_ranges(search)
-    fit_layers(search, search.current.recipe)
+    kept = fit_layers(search, search.current.recipe)
     if rejected:
-        fit_layers(search, rejected, ", with the ranges of the range search")
+        fit_layers(search, rejected, kept[-1:] or ["gptq"], ", with the ranges of the range search")
 
 
 def _compensated(search: Search) -> Candidate | None:
@@ -91,6 +116,11 @@ def _check_outcome(search: Search, request: OptimizeRequest) -> None:
         raise ArgumentError(
             "optimize needs samples to learn from and others to judge on, and the data has only "
             f"one, on which quantize gives {figure}: pass at least {_FEW_SAMPLES}, better 100"
+        )
+    if breaches := search.best.breaches:
+        raise ArgumentError(
+            f"optimize found no model within the limits. The nearest gives {figure}, but "
+            f"{'; '.join(breaches)}"
         )
     for message in search.current.warnings:
         warn(message)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
 
 import numpy as np
 
@@ -18,18 +17,18 @@ from tensorlab._ops.entry import entry_of
 from tensorlab._optimize.repair.shelf import Shelf
 from tensorlab._runtime.frames import Sample, like, refuse_nan, state_positions
 from tensorlab._runtime.loop import reduce_samples
+from tensorlab._runtime.placement import kernels_for
 from tensorlab._runtime.session import Session
 
 
 class Judge(AbstractContextManager["Judge"]):
-    """`kernels` run the models that are scored. The float model runs once, on its usual ones."""
+    """Models run on their target's kernels. The float model runs once, on its usual ones."""
 
     def __init__(
         self,
         graph: Graph,
         samples: Sequence[Sample],
         metric: object,
-        kernels: str | None,
         executor: Executor | None,
     ) -> None:
         entry = entry_of(graph)
@@ -39,7 +38,7 @@ class Judge(AbstractContextManager["Judge"]):
         state = {output for _, output in state_positions(entry, samples[0])}
         judged = tuple(at for at in self._felt if at not in state)
         self.metric = self.metric._replace(judged=judged or self._felt)
-        self._graph, self._kernels, self._executor = graph, kernels, executor
+        self._graph, self._executor = graph, executor
         self._wanted: Shelf[list[Array]] = Shelf()
         self._perfect = math.inf
         self.weights: dict[int, float] = {}
@@ -59,9 +58,8 @@ class Judge(AbstractContextManager["Judge"]):
     def score(self, graph: Graph) -> OutputScore:
         pairs = zip(self.samples, self._wanted.read(0), strict=True)
         cases = (like(sample, [*sample, *wanted]) for sample, wanted in pairs)
-        runner, scorer = partial(_beside_reference, self._kernels), Scorer(self.metric)
-        total, executor = len(self.samples), self._executor
-        return reduce_samples(runner, [graph], cases, scorer, "Judging", total, executor).score
+        job = Scorer(self.metric), "Judging", len(self.samples), self._executor
+        return reduce_samples(_beside_reference, [graph], cases, *job).score
 
     def loss(self, score: OutputScore) -> tuple[float, float]:
         """Lower is better: the metric's distance from the float model's value, and then SQNR."""
@@ -101,11 +99,9 @@ def _outputs(session: Session, sample: Sample) -> list[TensorData]:
 
 
 @contextmanager
-def _beside_reference(
-    kernels: str | None, graph: Graph
-) -> Iterator[Callable[[Sample], list[Outputs]]]:
+def _beside_reference(graph: Graph) -> Iterator[Callable[[Sample], list[Outputs]]]:
     """The runner for samples that have the float model's outputs behind their inputs."""
-    with Session(graph, kernels=kernels) as session:
+    with Session(graph, kernels=kernels_for(graph)) as session:
         count = len(session.entry.inputs)
 
         def run(case: Sample) -> list[Outputs]:

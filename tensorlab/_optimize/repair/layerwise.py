@@ -4,6 +4,7 @@ So a layer makes up for the errors of all before it, as far as a linear map can.
 """
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -42,8 +43,10 @@ METHODS = {
 }
 
 
-def fit_layers(search: Search, recipe: Recipe, note: str = "") -> None:
-    """Try each method on what the recipe gives. `note` ends the note of each."""
+def fit_layers(
+    search: Search, recipe: Recipe, methods: Iterable[str] = METHODS, note: str = ""
+) -> list[str]:
+    """Try methods on what the recipe gives, and return those kept. `note` ends the note of each."""
     with Targets(recipe) as targets:
 
         def fitted(method: Method) -> Candidate | None:
@@ -52,8 +55,7 @@ def fit_layers(search: Search, recipe: Recipe, note: str = "") -> None:
                 targets.gather(samples, len(search.learning), search.judge.weights)
             return _Sweep(search, recipe.build(note), targets, method).run()
 
-        for name, method in METHODS.items():
-            search.attempt(name, partial(fitted, method))
+        return [name for name in methods if search.attempt(name, partial(fitted, METHODS[name]))]
 
 
 class _Sweep:

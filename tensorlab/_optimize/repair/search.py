@@ -17,8 +17,8 @@ from tensorlab._targets import Target
 
 T = TypeVar("T")
 
-Limit = Callable[[Graph, int], str | None]
-"""Given a model and its size in bytes, says why it will not do, or None if it will."""
+Limit = Callable[[Graph, int], Iterable[str]]
+"""Given a model and its size in bytes, gives each reason why it will not do."""
 
 
 class OutOfTimeError(Exception):
@@ -30,8 +30,7 @@ class Scored:
     candidate: Candidate
     score: OutputScore
     nbytes: int
-    breach: str | None
-    """The first limit that it breaks."""
+    breaches: list[str]
 
 
 class Search:
@@ -87,16 +86,16 @@ class Search:
 
     def measure(self, candidate: Candidate) -> Scored:
         nbytes = budgeted_size(candidate.graph, self._format)
-        breach = next(filter(None, (limit(candidate.graph, nbytes) for limit in self.limits)), None)
-        return Scored(candidate, self.judge.score(candidate.graph), nbytes, breach)
+        breaches = [breach for limit in self.limits for breach in limit(candidate.graph, nbytes)]
+        return Scored(candidate, self.judge.score(candidate.graph), nbytes, breaches)
 
     def is_better(self, found: Scored) -> bool:
-        """A model within the limits beats any that is not."""
-        ranks = [(bool(each.breach), self.judge.loss(each.score)) for each in (found, self.best)]
+        """Breaking fewer limits comes before a better output."""
+        ranks = [(len(each.breaches), self.judge.loss(each.score)) for each in (found, self.best)]
         return ranks[0] < ranks[1]
 
     def record(self, name: str, found: Scored, kept: bool, started: float, note: str = "") -> None:
-        note = note or "; but ".join(filter(None, (found.candidate.note, found.breach)))
+        note = note or "; but ".join(filter(None, (found.candidate.note, *found.breaches[:1])))
         metric, seconds = self.judge.metric.name, time.monotonic() - started
         own = None if metric == "sqnr" else (metric, found.score.value)
         self.steps.append(Step(name, kept, found.score.sqnr, found.nbytes, seconds, note, own))

@@ -14,6 +14,7 @@ from tensorlab._passes.integer import grids
 from tensorlab._passes.integer.bounds import bound_new_tensors, respect_scale_limits
 from tensorlab._passes.integer.branches import branch_weights, quantize_branch_weights
 from tensorlab._passes.integer.conversions import insert_conversions
+from tensorlab._passes.integer.edges import pin_edges
 from tensorlab._passes.integer.lstm import claim_lstm_states
 from tensorlab._passes.integer.masks import defuse_masks
 from tensorlab._passes.integer.operands import rounded_weight
@@ -53,8 +54,10 @@ AFTER_CALIBRATION: list[Pass] = [
     claim_lstm_states,
     insert_conversions,
     grids.grids_from_ranges,
+    pin_edges,
     grids.propagate_backward,
     grids.keep_inherited_grids,
+    pin_edges,  # again, since a merge hands its own grid back
     grids.propagate_forward,
     warn_of_shared_outputs,
     store_constants,
@@ -92,11 +95,18 @@ class IntegerQuantizer:
         if not (self._has_layers or self._in_branches):
             raise _nothing_to_do(self._graph, self._editors.values())
 
-    def graph_to_calibrate(self) -> Graph:
-        graph = self._graph
-        for number, editor in self._editors.items():
+    def float_model(self) -> tuple[Graph, list[Change]]:
+        """With its weights decoded and its operators lowered, which need not be done again."""
+        graph, changes = self._graph, []
+        for editor in self._editors.values():
             graph = editor.finish(graph)
-            if self._target.rounds_before_calibrating:
+            changes += [row for row in editor.changes if row.action not in ("kept", "fell back")]
+        return graph, changes
+
+    def graph_to_calibrate(self) -> Graph:
+        graph, _ = self.float_model()
+        if self._target.rounds_before_calibrating:
+            for number, editor in self._editors.items():
                 graph = _with_rounded_weights(graph, editor, self._contexts[number])
         return graph
 
