@@ -44,7 +44,8 @@ def cut_ranges(editor: Editor, context: Context) -> None:
     bits = {node: precision.activations.bits for node, precision in context.precisions.items()}
     for index, (low, high) in _visible(editor, bits.get).items():
         seen, maker = context.ranges.get(index), editor.producer(index)
-        if seen is None or maker not in bits:
+        is_trained = (editor.number, index) in context.request.inherited.ranges
+        if seen is None or maker not in bits or is_trained:
             continue
         # A zero point is a whole number, which moves the grid's ends by up to half a step.
         span = min(high, max(seen.high, 0)) - max(low, min(seen.low, 0))

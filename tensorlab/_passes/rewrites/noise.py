@@ -68,7 +68,8 @@ class NoiseModel:
         low, high = self._seen[index][:2] if ends is None else ends
         sizes = np.maximum(-low, high)
         span = (max(high.max(), 0) - min(low.min(), 0)) / (sizes.max() or 1)
-        shares = sizes / (sizes.max() or 1) + _LEAST_SHARE
+        # A channel that the samples never woke may be of any size.
+        shares = np.where(sizes > 0, sizes / (sizes.max() or 1) + _LEAST_SHARE, 1)
         step = Norm(PEAK, sizes.max() * shares**_TRUST, up=groups)
         spread = Norm(2, np.sqrt(self.weighing(index, labels)), down=groups)
         return Noise(span**2 / 4.0 ** self._bits(index), [step, spread])

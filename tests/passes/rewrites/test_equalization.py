@@ -9,7 +9,7 @@ import pytest
 import tensorlab as tl
 from tensorlab._core.graph import Metadata
 from tensorlab._core.storage import MemoryBlob
-from tensorlab._formats.rescalings import ENTRY, rescalings_of
+from tensorlab._formats.rescalings import ENTRY, Rescaling, rescalings_of
 from tensorlab._numerics.balance import Noise, Norm, least_noise_gains
 from tensorlab._passes.rewrites.gains import equalize_outputs, smooth_inputs
 from tests.passes.rewrites.harness import (
@@ -122,6 +122,8 @@ def lopsided(fused, type="FULLY_CONNECTED"):
         ("int8/tensor", "litert", "int8"),
         ("int8/channel", "litert", "int8"),
         ("uint8/channel", "one", "uint8"),
+        ("int8/channel", "tflm", "int8"),
+        ("int8/channel", "ethos-u", "int8"),
     ],
 )
 def test_equalization_rescues_faint_channels(scheme, target, dtype):
@@ -131,6 +133,22 @@ def test_equalization_rescues_faint_channels(scheme, target, dtype):
         quantized_sqnr(model, m, scheme, dtype, target=target) for m in (model, better)
     )
     assert plain < 15 and mended > 32
+
+
+def test_a_channel_that_the_samples_never_woke_is_not_raised():
+    n = Net()
+    x = n.do(
+        "FULLY_CONNECTED",
+        n.input("x", (8, 4)),
+        np.eye(4),
+        [0, 0, 0, -9],
+        shape=(8, 4),
+        fused="RELU",
+    )
+    model = n.model(n.do("FULLY_CONNECTED", x, np.ones((4, 4)), shape=(8, 4)))
+    better = rewritten(model, "equalize", "int8/channel")[0]
+    gains = rescalings_of(better._graph).get((0, x), Rescaling()).apply(np.ones((1, 4)))
+    assert gains[0, 3] < 1.5 * gains[0, :3].max()
 
 
 def test_a_site_can_be_left_out():
