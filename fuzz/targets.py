@@ -131,6 +131,7 @@ TARGETS = {
             if_small(lambda m: write_report(m._graph, "report.html")),
             lambda m: m.with_batch(2),
             lambda m: m.with_shapes(),
+            lambda m: m.cost(target="ethos-u"),
         ],
     ),
     "c_arrays": Target(

@@ -19,7 +19,7 @@ MODEL = """files labels
     inspect lint
     metadata operator_codes operators optimize outputs plan quantize refill replace run save
     sensitivity signatures stats steps subgraphs tensors to_qconfig to_recipe version with_batch
-    with_shapes"""
+    with_shapes cost"""
 ACCESSOR = """dump error fake_quantize from_bounds layout pack quantization quantize real relabel
     reshape show stats to_bounds to_layout with_scales without_scales"""
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import pandas as pd
 import xarray as xr
 
+from tensorlab._analysis.cost import cost
 from tensorlab._analysis.lint import lint
 from tensorlab._analysis.stats import model_stats
 from tensorlab._analysis.tables import change_table, operator_table, tensor_table
@@ -248,6 +249,21 @@ class Model:
         """
         return lint(self._graph, target, executor=executor)
 
+    def cost(self, *, target: str | None = None) -> pd.DataFrame:
+        """What each operator costs on a target, by default the model's own. Needs no runtime.
+
+        A row has `macs`, `weight_bytes`, the `live_bytes` of activations while it runs, `runs_on`
+        (`"npu"`, `"cpu"` or `"none"`) and the `reason` for that. `attrs` has the totals: `macs`,
+        `file_bytes`, `peak_bytes`, and TFLite Micro's `arena_bytes` with 64-bit pointers.
+
+        >>> table = tl.sample().cost()
+        >>> table[["type", "macs", "live_bytes"]].head(2)
+                        type   macs  live_bytes
+        0            CONV_2D  18432        8448
+        1  DEPTHWISE_CONV_2D  18432       16384
+        """
+        return cost(self._graph, target)
+
     def inspect(self, *, data: Any = None, reference: Any = None) -> "Inspector":
         """The inspector: browse, quantize, dump and save in a notebook cell's output.
 
@@ -277,7 +293,8 @@ class Model:
 
         `inputs` is an array, or a list or dict of them. Floats are quantized for a quantized
         input, and a DataArray is transposed by name. `keep` adds tensors to the outputs: keys, or
-        `"all"` for every activation. `kernels` is `"optimized"`, `"reference"` or `"simulated"`;
+        `"all"` for every activation. `kernels` is `"optimized"`, `"reference"`, `"simulated"`,
+        or `"tflm"` for the real TFLite Micro, which needs the `tflm` extra and not LiteRT;
         by default they are optimized, unless the model's quantization has to be simulated.
 
         >>> inputs, labels = tl.sample_data()
@@ -664,7 +681,9 @@ class Model:
     # Writing files
 
     def save(self, path: PathLike) -> None:
-        """Write the model, as circle or TFLite according to the suffix.
+        """Write the model, as circle, TFLite or a C array according to the suffix.
+
+        `.cc`, `.cpp` and `.c` get a header beside them; `.h` holds the array itself.
 
         The write is all or nothing, so it is safe to save over the file that is open. What the
         format cannot hold is refused by name.

@@ -19,6 +19,7 @@ def open(source: Source) -> Model:
     """Open a circle or TFLite model from a path, bytes or a binary file, told apart by content.
 
     Given a path, only the structure is read; values are fetched from the file when needed.
+    C source that holds a model as an array, as `xxd -i` writes, is read whole.
 
     >>> tl.sample().save("digits.tflite")
     >>> tl.open("digits.tflite").format

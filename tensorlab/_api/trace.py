@@ -48,7 +48,7 @@ class Trace:
 
     @property
     def kernels(self) -> str:
-        """What computed the values: `"optimized"`, `"reference"` or `"simulated"` kernels.
+        """The kernels that ran: `"optimized"`, `"reference"`, `"simulated"` or `"tflm"`.
 
         Each array has it in `attrs`, and dumps record it. Printing a trace shows why it is
         simulated, if that was not asked for.

@@ -24,7 +24,7 @@ def _data(purpose: str, required: bool = False, labelled: bool = False) -> Argum
     )
 
 
-_MODEL = Argument("model", "a .circle or .tflite file, or a notebook variable", values.model)
+_MODEL = Argument("model", "a .circle, .tflite or C file, or a notebook variable", values.model)
 _SUBJECT = (
     Argument("model", "a file, or a variable: a model, trace or array", values.model_or_tensors),
     Argument("tensor", "only this tensor: a name, an index, or SUBGRAPH:INDEX", nargs="?"),
@@ -38,7 +38,7 @@ _ACTIVATIONS = Argument(
 _SIGNATURE = Argument("--signature", "the signature to run, if there are several")
 _EXECUTOR = Argument("--executor", "a notebook variable that holds an executor", values.variable)
 _TABLE_OUTPUT = _output("write a .csv, .json, .parquet or .xlsx file", values.table_path)
-_MODEL_OUTPUT = _output("write a .circle or .tflite file", values.model_path)
+_MODEL_OUTPUT = _output("write a .circle or .tflite file, or a C array", values.model_path)
 _SEED = Argument("--seed", "of the generated values (default: 0)", values.number(int))
 _METRIC = Argument("--metric", "`sqnr` (default), `kl`, or a notebook function", values.metric)
 _GOALS = (
@@ -108,7 +108,14 @@ _LAB = Command(
 )
 
 _EVERYWHERE = (
-    Command("open", "Read a model's structure", "net.circle", actions.pick, [_MODEL]),
+    Command(
+        "open",
+        "Read a model's structure, or save it in another form",
+        "net.tflite -o model.cc",
+        actions.pick,
+        [_MODEL, _MODEL_OUTPUT],
+        save=lambda model, path: model.save(path),
+    ),
     Command(
         "stats",
         "Statistics of every constant",
@@ -249,6 +256,15 @@ _EVERYWHERE = (
         failed=actions.has_errors,
     ),
     Command(
+        "cost",
+        "MACs, memory, and where each operator runs",
+        "small.tflite --target tflm",
+        actions.method("cost"),
+        [_MODEL, _TARGET, _TABLE_OUTPUT],
+        save=export_table,
+        describe=printing.cost,
+    ),
+    Command(
         "evaluate",
         "Accuracy, agreement and SQNR of models on your data",
         "net.circle small.circle --data photos/ --mean 127.5 --std 127.5",
@@ -294,7 +310,7 @@ _EVERYWHERE = (
             _data("samples, to compare activations too"),
             Argument("--visq", "also write visq's JSON there", values.text_path, metavar="PATH"),
             Argument("--visq-metric", "MPEIR (default), MSE, TAE or SRMSE", metavar="METRIC"),
-            Argument("--kernels", "reference, optimized or simulated"),
+            Argument("--kernels", "reference, optimized, simulated or tflm"),
             Argument(
                 "--tolerance", "the relative error at which dumps diverge", values.number(float)
             ),

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 import tensorlab as tl
+from tensorlab._render.costs import cost_facts
 
 
 class PlainText(str):
@@ -54,6 +55,12 @@ def _estimate(value: float, low: float, high: float) -> str:
 
 def steps(model: tl.Model) -> str:
     return table(model.steps.round({"sqnr": 2, "seconds": 1}))
+
+
+def cost(frame: pd.DataFrame) -> str:
+    size = frame.attrs["file_bytes"]
+    file = [] if size is None else [f"The file takes {size:,} bytes"]
+    return "\n".join([table(frame), "", *cost_facts(frame), *file])
 
 
 def findings(frame: pd.DataFrame) -> str:

@@ -62,13 +62,6 @@ def unstorable_values(tensor: Tensor) -> str | None:
     )
 
 
-def has_misplaced_axis(tensor: Tensor) -> bool:
-    """Old converters gave a depthwise bias the channel axis of its weights."""
-    quant = tensor.quant
-    per_channel = quant is not None and quant.scale is not None and quant.scale.size > 1
-    return quant is not None and per_channel and len(tensor.shape) == 1 and quant.axis != 0
-
-
 def corrected_axis(subgraph: Subgraph, tensor: Tensor) -> int | None:
     """For scales that do not fit the axis that they name: the one that they must be for.
 

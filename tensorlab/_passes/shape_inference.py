@@ -5,6 +5,7 @@ It needs no runtime, and reads only the small constants that shapes are computed
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import cast
 
 from tensorlab._core.data import TensorData
@@ -16,6 +17,7 @@ from tensorlab._ops.entry import check_ends
 from tensorlab._ops.operators import rule_of
 from tensorlab._ops.shapes import Disagreement, Operands, Shape, declared_shape, output_shapes
 from tensorlab._ops.shapes.arithmetic import READ_ONLY_SHAPES, can_evaluate, evaluate
+from tensorlab._ops.shapes.operands import Unknown
 from tensorlab._passes.editor import Editor, Node
 
 _MOST_FOLDED_VALUES = 1 << 16
@@ -103,7 +105,8 @@ class Inference:
         if shapes is None:
             self._trust_the_file(call)
         else:
-            self._check_windows(call, shapes[0] or ())
+            with suppress(Unknown):
+                self._check_windows(call, shapes[0] or ())
             self._resize_state(call)
             for index, shape in zip(op.outputs, shapes, strict=True):
                 call.require(_is_storable(shape or ()), 0, f"the result would be {shape}")

@@ -1,25 +1,29 @@
-"""Compact forms of models, traces and plans, as text and as HTML. No values are read for them."""
+"""Compact forms of models, traces and plans, as text and as HTML. No weights are read for them."""
 
 import math
 import re
 import textwrap
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import pandas as pd
 
+from tensorlab._analysis.cost import cost
 from tensorlab._core.data import TensorData
 from tensorlab._core.dims import layout_name
-from tensorlab._core.errors import FormatError
+from tensorlab._core.errors import FormatError, TensorlabError, collecting_warnings
 from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._formats.tflite_metadata import class_names, model_metadata, packed_sizes
 from tensorlab._ops.inference import dims_of
+from tensorlab._render.costs import cost_facts
 from tensorlab._render.formatting import format_bytes, format_shape, plural
 from tensorlab._render.markup import Markup, table, tag
 from tensorlab._render.overview import bytes_of, interface_of
 
 _MOST_ROWS = 8
+_MOST_OPERATORS_COSTED = 2000
 _LONGEST_NAME = 56
 
 
@@ -82,8 +86,17 @@ def model_card(graph: Graph, changes: Sequence[Change] = ()) -> Card:
     if changes:
         actions = Counter(change.action for change in changes).most_common()
         facts.append(f"Changes: {', '.join(f'{count:,} {action}' for action, count in actions)}")
+    facts += _cost_facts(graph)
     largest = Section(("Largest layers", "operator", "type", "size", "share"), layers, 3)
     return Card(graph.name, facts, [interface_section(graph), largest])
+
+
+def _cost_facts(graph: Graph) -> list[str]:
+    """Left out where it would keep a summary waiting, or the file can no longer be read."""
+    if 0 < sum(len(subgraph.operators) for subgraph in graph.subgraphs) <= _MOST_OPERATORS_COSTED:
+        with suppress(TensorlabError), collecting_warnings():
+            return cost_facts(cost(graph))
+    return []
 
 
 def _packed_facts(graph: Graph) -> list[str]:

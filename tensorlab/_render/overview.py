@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
+from tensorlab._analysis.cost import holdings
 from tensorlab._core.graph import Graph, Key
-from tensorlab._ops.inference import final_uses
 from tensorlab._render.names import short_name
 
 _MOST_LAYERS = 240
@@ -38,16 +38,10 @@ def bytes_of(graph: Graph) -> ByteBreakdown:
     held: dict[object, list[Key]] = {}
     operators: dict[object, str] = {}
     by_type: Counter[str] = Counter()
-    seen: set[int] = set()
-    owners = _owners_of_scales(graph)
-    for key, tensor in graph.constants():
-        if id(tensor.data) in seen:
-            continue
-        seen.add(id(tensor.data))
-        owner, subgraph = owners.get(key, key), graph.subgraphs[key[0]]
-        use = min(final_uses(subgraph, owner[1]), default=None)
-        layer = ("unread", owner) if use is None else (key[0], use.operator)
-        operators[layer] = "unused" if use is None else subgraph.operators[use.operator].label
+    for key, owner, at in holdings(graph):
+        tensor, subgraph = graph.tensor(key), graph.subgraphs[key[0]]
+        layer = ("unread", owner) if at is None else (key[0], at)
+        operators[layer] = "unused" if at is None else subgraph.operators[at].label
         held.setdefault(layer, []).append(key)
         by_type[tensor.dtype.name] += tensor.nbytes
     layers = [_layer(graph, keys, operators[layer]) for layer, keys in held.items()]
@@ -75,16 +69,6 @@ def _layer(graph: Graph, keys: list[Key], operator: str) -> LayerSize:
     return LayerSize(
         main, tensor.name, operator, tensor.dtype.name, nbytes, short_name(graph, main)
     )
-
-
-def _owners_of_scales(graph: Graph) -> dict[Key, Key]:
-    """For each tensor that holds block parameters, the tensor that they belong to."""
-    return {
-        (key[0], getattr(tensor.quant.details, part, -1)): key
-        for key, tensor in graph.constants()
-        if tensor.quant is not None
-        for part in ("scales", "zero_points")
-    }
 
 
 def interface_of(graph: Graph) -> dict[str, Any]:

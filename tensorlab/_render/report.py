@@ -4,12 +4,14 @@ import math
 from pathlib import Path
 from typing import Any
 
+from tensorlab._analysis.cost import cost
 from tensorlab._analysis.lint import lint
 from tensorlab._compute.progress import track
 from tensorlab._core.graph import Graph
 from tensorlab._formats.files import PathLike, atomic_write
 from tensorlab._ops.inference import dims_of
 from tensorlab._render.cards import headline, interface_section, name_tag, shape_with_layout
+from tensorlab._render.costs import cost_facts, format_macs
 from tensorlab._render.descriptions import options_of
 from tensorlab._render.diagram import Diagram
 from tensorlab._render.diagram_svg import diagram_svg
@@ -33,6 +35,7 @@ def write_report(graph: Graph, path: PathLike) -> None:
         "Interface": _interface(graph),
         "Findings": _findings(graph),
         "Where the bytes are": _bytes(graph),
+        "Cost": _cost(graph),
         "Constants": _constants(graph),
         "Operators": _operators(graph),
         "Graph": _graphs(graph),
@@ -92,8 +95,7 @@ def _bytes(graph: Graph) -> Markup:
         return tag("p", "This model has no constants.")
 
     def share(nbytes: int) -> tuple[object, ...]:
-        bar = tag("div", tag("i", style=f"width: {nbytes / total:.1%}"), class_="bar")
-        return bar, format_bytes(nbytes), f"{nbytes / total:.1%}"
+        return _bar(nbytes / total), format_bytes(nbytes), f"{nbytes / total:.1%}"
 
     layers = [
         (name_tag(layer.name, layer.label), layer.operator, layer.dtype, *share(layer.nbytes))
@@ -102,6 +104,30 @@ def _bytes(graph: Graph) -> Markup:
     types = ", ".join(f"{dtype} {format_bytes(nbytes)}" for dtype, nbytes in held.by_type)
     heads = ("largest layers", "operator", "type", "", "size", "share")
     return join([tag("p", f"{format_bytes(total)} in all: {types}."), table(heads, layers, left=4)])
+
+
+def _cost(graph: Graph) -> Markup:
+    costs = cost(graph)
+    peak = costs.attrs["peak_bytes"] or 1
+    rows = [
+        (
+            f"{row['subgraph']}:{row['id']}" if row["subgraph"] else str(row["id"]),
+            row["type"],
+            tag("div", row["runs_on"], " ", tag("small", row["reason"]), class_="prose"),
+            _bar(row["live_bytes"] / peak),
+            format_bytes(row["live_bytes"]),
+            format_macs(row["macs"]) if row["macs"] else "",
+            format_bytes(row["weight_bytes"]) if row["weight_bytes"] else "",
+        )
+        for row in costs.to_dict("records")
+    ]
+    heads = ("operator", "type", "runs on", "", "live activations", "MACs", "weights")
+    facts = [tag("p", f"{fact}.") for fact in cost_facts(costs)]
+    return join([facts, _scrolling(table(heads, rows, left=4))])
+
+
+def _bar(share: float) -> Markup:
+    return tag("div", tag("i", style=f"width: {share:.1%}"), class_="bar")
 
 
 def _constants(graph: Graph) -> Markup:

@@ -13,6 +13,9 @@ from tensorlab._runtime import failures, process
 from tensorlab._runtime.engine import RefusalError
 from tensorlab._runtime.hosted import HostedEngine
 from tensorlab._runtime.lowering import lower
+from tensorlab._runtime.placement import placed_operators
+from tensorlab._runtime.support import Obstacle
+from tensorlab._targets import TARGETS
 
 _NODE = re.compile(r"Node \S+ \(number (\d+)f?\) failed to \w+(?: with status -?\d+)?")
 _MISSING = re.compile(r"(?:builtin opcode '|registration from op code )(\w+)")
@@ -31,6 +34,16 @@ class MicroEngine(HostedEngine):
                 f"TFLite Micro {lack}, so a mended copy of {entry.graph.name} runs here, and the "
                 "file itself would fail on a device: see lint(target='tflm')"
             )
+
+    @classmethod
+    def find_obstacle(cls, graph: Graph) -> Obstacle | None:
+        """Only what goes wrong silently: the runtime gives its own reasons for a refusal."""
+        for number, at, place in placed_operators(graph, TARGETS[cls.kernels]):
+            if place.is_wrong:
+                label = graph.subgraphs[number].operators[at].label
+                reason = f"TFLite Micro's {label} gives wrong values here, as {place.reason}"
+                return Obstacle("off the specification", reason)
+        return None
 
     def _request(
         self, samples: Sequence[Sequence[Array] | None], resume: bool

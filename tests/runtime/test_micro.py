@@ -39,7 +39,8 @@ def test_it_shows_what_the_runtime_gets_wrong():
     weight = b.add_constant("w", np.float32([[1, 1], [8, 8]]))
     y = b.op("FULLY_CONNECTED", [b.input("x", (1, 2)), weight, -1], "y", (1, 2))
     model = b.model(y).quantize("int8/channel")
-    result = model.run(np.ones((1, 2), np.float32), kernels="tflm").outputs[0]
+    with pytest.warns(tl.TensorlabWarning, match="DEQUANTIZE gives wrong values"):
+        result = model.run(np.ones((1, 2), np.float32), kernels="tflm").outputs[0]
     np.testing.assert_allclose(result, [[2, 2]], rtol=1e-5)
 
 

@@ -40,6 +40,7 @@ CHECKS = (
     Check("operand-types", "error", encodings.disagreeing_types),
     Check("output-shape", "warning", shapes.stale_result_shapes),
     Check("declared-shape", "warning", shapes.unpreparable_inputs),
+    Check("dynamic-shape", "error", shapes.unplannable_shapes),
     Check("output-type", "warning", encodings.stale_result_types),
     Check("unchecked-tensor", "warning", encodings.unchecked_tensors),
     Check("repeated-name", "warning", structure.repeated_names),

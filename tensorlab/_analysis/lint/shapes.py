@@ -85,10 +85,46 @@ def _unprepared(s: Subject, inputs: list[int], conflict: ShapeConflict) -> Findi
 
 def unpreparable_inputs(s: Subject) -> Findings:
     """A runtime that resizes can still be told other sizes before it allocates."""
-    if inputs := _dynamic_inputs(s):
+    if not s.target.micro and (inputs := _dynamic_inputs(s)):
         try:
             infer_shapes(s.graph, s.number)
         except ShapeConflict as conflict:
             yield _unprepared(s, inputs, conflict)
         except FormatError:  # another check names the damage
             return
+
+
+def unplannable_shapes(s: Subject) -> Findings:
+    """TFLite Micro gives each tensor the size that the file declares, and never another."""
+    is_entry = s.number in entries(s.graph)
+    if not (s.target.micro and is_entry and any(map(is_dynamic, s.tensors))):
+        return
+    try:
+        inference = infer_shapes(s.graph, s.number)[s.number]
+    except ShapeConflict as conflict:
+        if inputs := _dynamic_inputs(s):
+            yield _unprepared(s, inputs, conflict)
+        return
+    except FormatError:
+        return
+    inferred = inference.editor.tensors
+    written = (index for op in s.operators.values() for index in op.outputs)
+    stale = [
+        i for i in written if is_dynamic(s.tensors[i]) and s.tensors[i].shape != inferred[i].shape
+    ]
+    if stale:
+        yield Finding(
+            stale[0],
+            f"It is declared as {s.tensors[stale[0]].shape}, but has the shape "
+            f"{inferred[stale[0]].shape} in a run, and {s.target.title} cannot resize it."
+            + (f" The same goes for {len(stale) - 1} more." if stale[1:] else ""),
+            "Fix the shapes with m.with_shapes().",
+        )
+    for index, at in inference.unknown.items():
+        if s.subgraph.operators[at].type != "CUSTOM":
+            yield Finding(
+                index,
+                f"Its shape depends on the values that {s.label(at)} gets, and {s.target.title} "
+                f"always gives it {s.tensors[index].shape}.",
+                "Cut the model before it with m.extract, and do that step in your own code.",
+            )
