@@ -19,7 +19,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-TARGET_NAMES = ("schemes", "models", "edits", "dumps", "recipes", "plans")
+TARGET_NAMES = ("schemes", "models", "edits", "dumps", "recipes", "plans", "metadata", "tables")
 CPU_SECONDS = 10
 PEAK_BYTES = 1 << 30
 ADDRESS_SPACE = 6 << 30

@@ -13,6 +13,7 @@ import tensorlab as tl
 from tensorlab._core.schemes import KINDS
 from tensorlab._formats.dumps.catalog import FORMATS
 from tests.builders import Builder
+from tests.metadata import metadata, packed
 from tests.upstream import file_of, table
 
 NEXT_FILE = b"\n--file "
@@ -166,6 +167,20 @@ def dumps():
 
 def schemes():
     return [text.encode() for text in (*KINDS, *_SCHEMES, "int4/channel/gptq", "float16/none")]
+
+
+def packed_models():
+    """Metadata and then a zip, as two files in one."""
+    files = {"names.txt": b"cat\ndog\n", "more/labels.txt": b"a\r\nb"}
+    for compression in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        content = packed(layers(), files, compression=compression)
+        yield metadata(mean=(1, 2, 3)) + NEXT_FILE + content[content.index(b"PK\x03\x04") :]
+
+
+def tables():
+    yield b"subgraph,id,name,min,max,infinite,feeds\r\n0,0,image,-1.5,2e3,False,\r\n"
+    yield b'Ranges\n\nName;Min;Max\n"image";-1,5;1.234,5\n'
+    yield b"file,label\na.png,3\nb.png,4\n"
 
 
 def plans():

@@ -5,12 +5,18 @@ import re
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import tensorlab as tl
 from fuzz import seeds
+from tensorlab._analysis.calibration.ranges import read_ranges
+from tensorlab._core.graph import Metadata
+from tensorlab._core.storage import MemoryBlob
 from tensorlab._formats.dumps.read.reader import read_many
+from tensorlab._formats.labels import read_photo_labels, read_sample_labels
+from tensorlab._formats.tables import read_table
 from tensorlab._render.report import write_report
 
 MAX_COUNT = 1 << 20
@@ -94,7 +100,33 @@ def saves_as_it_reads(plan):
     assert tl.read_plan("again.json").table.equals(plan.table)
 
 
+def with_metadata(data):
+    described, _, archive = data.partition(seeds.NEXT_FILE)
+    entries = (Metadata("TFLITE_METADATA", MemoryBlob(described)),)
+    tl.Model(replace(seeds.layers()._graph, metadata=entries)).save("described.tflite")
+    return tl.open(Path("described.tflite").read_bytes() + archive)
+
+
+def as_table(data):
+    Path("input.csv").write_bytes(data)
+    return "input.csv"
+
+
 TARGETS = {
+    "metadata": Target(
+        seeds.packed_models,
+        with_metadata,
+        [lambda m: (repr(m), m._repr_html_()), lambda m: m.files, lambda m: m.labels],
+    ),
+    "tables": Target(
+        seeds.tables,
+        as_table,
+        [
+            lambda path: read_ranges(seeds.layers()._graph, read_table(path)),
+            lambda path: read_photo_labels(path, ["a.png", "b.png"]),
+            read_sample_labels,
+        ],
+    ),
     "schemes": Target(
         seeds.schemes,
         lambda data: tl.Scheme(data.decode(errors="surrogateescape")),

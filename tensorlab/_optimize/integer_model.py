@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tensorlab._analysis.calibration import calibrate
-from tensorlab._analysis.calibration.ranges import read_ranges
+from tensorlab._analysis.calibration.ranges import read_ranges, read_state
 from tensorlab._core.dtypes import DTYPES, DType, TargetName
 from tensorlab._core.errors import ArgumentError, UnsupportedError, warn
 from tensorlab._core.graph import Change, Graph, Key
@@ -43,12 +43,13 @@ def quantize_integer(
         )
     known = {} if options.ranges is None else read_ranges(graph, options.ranges)
     quantizer = IntegerQuantizer(graph, TARGETS[target], request)
-    measured = {}
+    measured, state = {}, read_state(graph, options.ranges)
     if options.data is not None:
         lowered = quantizer.graph_to_calibrate()
-        measured = read_ranges(lowered, _calibrate(lowered, request, options, TARGETS[target]))
+        table = _calibrate(lowered, request, options, TARGETS[target])
+        measured, state = read_ranges(lowered, table), state + read_state(lowered, table)
     warn_of_earlier_loss(graph, request)
-    return quantizer.finish(with_inherited(request, options, measured, known))
+    return quantizer.finish(with_inherited(request, options, measured, known), state)
 
 
 def measure_ranges(

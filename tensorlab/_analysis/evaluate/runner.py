@@ -128,7 +128,7 @@ class EvaluationRunner(ExitStack):
         job, wanted = self._job, outputs[0]
         refuse_nan(self._reference, sample, wanted.values())
         label = sample[-1] if job.has_labels else None
-        reals = [wanted[key].real().reshape(-1).astype(np.float64) for key in job.judged]
+        reals = [_flat(wanted[key]) for key in job.judged]
         expected = job.classes and job.classes.read(wanted[job.classes.key])
         for given in outputs:
             got = matched = given
@@ -137,7 +137,7 @@ class EvaluationRunner(ExitStack):
                 if job.ranked:
                     matched = with_rows_matched(job.ranked, wanted, wanted, got)
             sums = [
-                _sums(real, real if given is wanted else matched[key].real().reshape(-1))
+                _sums(real, real if given is wanted else _flat(matched[key]))
                 for key, real in zip(job.judged, reals, strict=True)
             ]
             score = SampleScore(sums)
@@ -177,6 +177,13 @@ def _laid_out_like(data: TensorData, reference: TensorData) -> TensorData:
     if data.shape != reference.shape and data.count == reference.count:
         return replace(data, shape=reference.shape, dims=reference.dims)
     return data
+
+
+def _flat(data: TensorData) -> Array:
+    """The real values, by a shorter way than `real` for the usual output with one scale."""
+    if (grid := data.quantization) is None or grid.granularity != "tensor":
+        return data.real(dtype=np.float64).reshape(-1)
+    return (data.stored().reshape(-1) - np.float64(grid.zero_point)) * float(grid.scale)
 
 
 def _sums(wanted: Array, got: Array) -> tuple[float, float, float]:

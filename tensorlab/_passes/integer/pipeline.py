@@ -1,6 +1,6 @@
 """The full-integer quantizer: two lists of passes, with calibration between them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +21,9 @@ from tensorlab._passes.integer.operands import rounded_weight
 from tensorlab._passes.integer.outputs import spare_outputs, warn_of_shared_outputs
 from tensorlab._passes.integer.precisions import assign_precisions
 from tensorlab._passes.integer.restoring import restore_weights
+from tensorlab._passes.integer.state import join_state_ends, share_state_ranges
 from tensorlab._passes.integer.storing import select_kernels, store_constants, store_grids
+from tensorlab._passes.integer.variables import quantize_variables
 from tensorlab._passes.integer.visible import cut_ranges
 from tensorlab._passes.rewrites.batch_norms import find_batch_norms
 from tensorlab._targets import Target, is_quantizable
@@ -52,6 +54,7 @@ AFTER_CALIBRATION: list[Pass] = [
     defuse_masks,
     respect_scale_limits,
     claim_lstm_states,
+    share_state_ranges,
     insert_conversions,
     grids.grids_from_ranges,
     pin_edges,
@@ -59,6 +62,7 @@ AFTER_CALIBRATION: list[Pass] = [
     grids.keep_inherited_grids,
     pin_edges,  # again, since a merge hands its own grid back
     grids.propagate_forward,
+    join_state_ends,
     warn_of_shared_outputs,
     store_constants,
     store_grids,
@@ -110,11 +114,17 @@ class IntegerQuantizer:
                 graph = _with_rounded_weights(graph, editor, self._contexts[number])
         return graph
 
-    def finish(self, ranges: Mapping[Key, Range]) -> tuple[Graph, list[Change]]:
-        """The integer model. A subgraph without any range stays as it is."""
+    def finish(
+        self, ranges: Mapping[Key, Range], state: Collection[tuple[Key, int]] = ()
+    ) -> tuple[Graph, list[Change]]:
+        """The integer model. A subgraph without any range stays as it is.
+
+        `state` has each input that a stream feeds back, with the position of its output.
+        """
         graph, changes = self._given, []
         for number, context in self._contexts.items():
             context.ranges |= {i: ends for (n, i), ends in ranges.items() if n == number}
+            context.state = sorted({(i, output) for (n, i), output in state if n == number})
             brought = self._request.inherited.ranges
             context.inherited = {
                 i for i, r in context.ranges.items() if brought.get((number, i)) is r
@@ -133,6 +143,7 @@ class IntegerQuantizer:
                 changes += sorted(editor.changes, key=lambda change: change.id)
             else:
                 changes += self._left_alone(number)
+        graph, changes = quantize_variables(graph, changes, self._target)
         if self._in_branches:
             graph, weights = quantize_branch_weights(graph, self._target, self._request)
             changes += weights

@@ -50,6 +50,8 @@ def _fixed_range(
 
 def join_state_ends(editor: Editor, context: Context) -> None:
     """Where an operator's rule still keeps them apart, convert the output to the input's grid."""
+    if context.request.edges:  # the caller's grids are fixed already
+        return
     for fed, position in context.state:
         output, wanted = editor.outputs[position], context.grids.get(fed)
         if context.grids.get(output) == wanted:
