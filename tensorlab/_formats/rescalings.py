@@ -2,7 +2,8 @@
 
 The entry is deflated JSON: a `version`, a table of `vectors`, and for each of the `tensors` its
 subgraph, its id and its steps. A step is an action, a row of the table, and the shape that makes
-that row broadcast against the tensor.
+that row broadcast against the tensor. Even an empty entry says that the model was rewritten, so a
+tensor in the same place as one of the original need not hold the same values.
 """
 
 import json
@@ -99,4 +100,4 @@ def with_rescalings(graph: Graph, rescalings: Mapping[Key, Rescaling]) -> Graph:
     record = {"version": _VERSION, "vectors": vectors, "tensors": tensors}
     blob = MemoryBlob(zlib.compress(json.dumps(record, separators=(",", ":")).encode(), 9))
     others = tuple(entry for entry in graph.metadata if entry.name != ENTRY)
-    return replace(graph, metadata=(*others, Metadata(ENTRY, blob)) if tensors else others)
+    return replace(graph, metadata=(*others, Metadata(ENTRY, blob)))

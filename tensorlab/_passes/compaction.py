@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tensorlab._core.extraction import renumbered
 from tensorlab._core.graph import Graph
-from tensorlab._formats.rescalings import rescalings_of, with_rescalings
+from tensorlab._formats.rescalings import ENTRY, rescalings_of, with_rescalings
 from tensorlab._formats.scales import block_tables
 
 _PLAN_BY_ID = "OfflineMemoryAllocation"
@@ -51,6 +51,8 @@ def _filled(graph: Graph, number: int, holes: set[int]) -> Graph:
         for s in graph.signatures
     )
     result = replace(graph.with_subgraph(number, renumbered(whole, order)), signatures=signatures)
+    if all(entry.name != ENTRY for entry in graph.metadata):
+        return result
     found = rescalings_of(graph)
     rescalings = {(n, new[i] if n == number else i): each for (n, i), each in found.items()}
-    return with_rescalings(result, rescalings) if found else result
+    return with_rescalings(result, rescalings)

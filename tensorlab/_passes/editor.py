@@ -67,6 +67,8 @@ class Editor:
         self.inputs, self.outputs = list(original.inputs), list(original.outputs)
         self.changes: list[Change] = []
         self.rescaled: list[tuple[int, Action, Array]] = []
+        self.is_rotated = False
+        """Whether some new tensors are in another basis, which the record must also tell."""
         self._end = Node(Operator("", (), ()))  # closes the ring of nodes
         self._readers: dict[int, dict[Node, None]] = defaultdict(dict)
         self._writers: dict[int, dict[Node, None]] = defaultdict(dict)
@@ -288,7 +290,8 @@ class Editor:
             for each in graph.signatures
         )
         result = replace(graph.with_subgraph(self.number, edited), signatures=signatures)
-        return with_rescalings(result, self._rescalings(graph)) if self.rescaled else result
+        has_record = self.rescaled or self.is_rotated
+        return with_rescalings(result, self._rescalings(graph)) if has_record else result
 
     def _rescalings(self, others: Graph) -> dict[Key, Rescaling]:
         found = {key: r for key, r in rescalings_of(others).items() if key[0] != self.number}

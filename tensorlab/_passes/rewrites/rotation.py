@@ -97,6 +97,7 @@ def rotate_norms(editor: Editor, context: Context) -> None:
     for norm in find_norms(editor):
         if _can_rotate(editor, context, norm) and context.admits(norm.result):
             _rotate(editor, norm, rotated)
+            editor.is_rotated = True
     for index, source in rotated.items():
         for node in editor.readers(index):
             if _is_dense(editor, node) and editor.shape(node.op.inputs[1])[1] == source.gain.size:

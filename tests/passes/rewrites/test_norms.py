@@ -143,11 +143,13 @@ def test_rotation_rescues_the_channels_beside_a_loud_one(target, dtype):
     plain, mended = (
         quantized_sqnr(model, m, scheme, dtype, target=target) for m in (model, better)
     )
-    assert mended > plain + 6
+    assert mended > plain + 10
 
 
 def test_compare_pairs_nothing_across_a_rotation(tmp_path):
     model = block(litert_torch)
     rewritten(model, "rotate norms")[0].save(tmp_path / "m.circle")
-    table = tl.compare(model, tl.open(tmp_path / "m.circle"), samples_for(model, 1))
+    reopened = tl.open(tmp_path / "m.circle")
+    assert "tensorlab_rescalings" in reopened.metadata
+    table = tl.compare(model, reopened, samples_for(model, 1))
     assert table.sqnr.min() > 80

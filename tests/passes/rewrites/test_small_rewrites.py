@@ -63,10 +63,10 @@ def test_only_a_global_pool_becomes_a_mean(size, kind):
 
 
 @pytest.mark.parametrize(
-    ("target", "dtype", "kind"), [("litert", "int8", "MUL"), ("one", "uint8", "DIV")]
+    ("target", "dtype", "kind"), [("tflm", "int16", "MUL"), ("one", "uint8", "DIV")]
 )
 def test_a_division_without_a_kernel_becomes_a_product(target, dtype, kind):
     model = after_layer(lambda n, x: n.do("DIV", x, n.uneven(4), fused="RELU"))
-    better = rewritten(model, "divide by multiplying", dtype, target, dtype)[0]
+    better = rewritten(model, "divide by multiplying", "int8", target, dtype)[0]
     assert kinds(better)[-1] == kind
     assert_exact(model, better)
