@@ -27,7 +27,7 @@ class Diagnosis(pd.DataFrame):
         return as_text(self) if self._is_whole() else super().__repr__()
 
     def _repr_html_(self) -> str | None:
-        return as_html(self) if self._is_whole() else pd.DataFrame(self)._repr_html_()  # type: ignore[operator, no-any-return]
+        return as_html(self) if self._is_whole() else pd.DataFrame(self)._repr_html_()  # type: ignore[operator]
 
     def _is_whole(self) -> bool:
         has_columns = set(self.columns) > _SHOWN and self.columns[-1] == "data_max"
@@ -40,10 +40,8 @@ def as_text(table: pd.DataFrame) -> str:
     """A row to a paragraph: sentences do not fit in columns."""
 
     def wrapped(text: str, indent: str = "") -> str:
-        margins = {"initial_indent": indent, "subsequent_indent": indent}
-        return textwrap.fill(
-            text, _WIDTH, break_long_words=False, break_on_hyphens=False, **margins
-        )  # type: ignore[arg-type]
+        wrapper = textwrap.TextWrapper(_WIDTH, indent, indent, break_on_hyphens=False)
+        return wrapper.fill(text)
 
     parts = [wrapped(f"{table.attrs['verdict'].capitalize()}. {table.attrs['summary']}")]
     for row in table.to_dict("records"):

@@ -17,7 +17,7 @@ from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import TargetName
 from tensorlab._core.errors import RunError, UnsupportedError
 from tensorlab._core.extraction import callees, extract
-from tensorlab._core.graph import Graph, Key, Subgraph
+from tensorlab._core.graph import Graph, Key, Operator, Subgraph
 from tensorlab._core.keys import mention
 from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.entry import entry_of
@@ -34,6 +34,8 @@ _Values = dict[int, TensorData]
 
 BYTES_PER_OPERATOR = 100_000
 """So many bytes of weights take as long to load as one more operator."""
+_HANDED_OVER_PER_OPERATOR = 200_000
+"""And so many bytes of activations to get from one stage to the next."""
 LEAST_STAGE = 8
 """In operators. Smaller stages would save less than it costs to go from one to the next."""
 MAX_KEPT_BYTES = 256 << 20
@@ -70,7 +72,8 @@ class Trials(ExitStack):
         self.baseline = self._run_whole(self._usual, None)
         """Each sample's outputs with the `usual` alterations."""
         can_be_cut = _can_be_cut(whole) and not any(map(frame_of, self._samples))
-        self._cuts = _cuts(whole, stages=math.sqrt(2 * expected)) if can_be_cut else []
+        self._costs = [1 + _weight_bytes(whole, op) / BYTES_PER_OPERATOR for op in whole.operators]
+        self._cuts = _cuts(whole, self._costs, stages=math.sqrt(2 * expected)) if can_be_cut else []
         self._reached, self._kept = 0, self._inputs()
         self._tail: _Stage | None = None
         self.callback(self._drop_tail)
@@ -106,12 +109,19 @@ class Trials(ExitStack):
         self, start: int, stop: int, altered: Alterations, hybrid: TargetName | None
     ) -> list[Outputs]:
         self._advance(start)
+        if not self._pays_to_stop(stop):
+            stop = self._cuts[-1]
         with self._stage(self._reached, stop, altered, hybrid) as stage:
             values = stage.run(self._kept)
         if not (self._tail and self._tail.start == stop):
             self._drop_tail()
             self._tail = self._stage(stop, self._cuts[-1], self._usual)
         return [[each[index] for index in self._whole.outputs] for each in self._tail.run(values)]
+
+    def _pays_to_stop(self, cut: int) -> bool:
+        """Whether handing all samples' values over at a cut beats loading the rest again."""
+        handed_over = len(self._samples) * _live_bytes(self._whole, cut)
+        return handed_over < _HANDED_OVER_PER_OPERATOR * sum(self._costs[cut:])
 
     def _advance(self, wanted: int) -> None:
         """Keep the usual values at the last cut up to `wanted` where there is room for them."""
@@ -253,23 +263,22 @@ def _part(whole: Subgraph, start: int, stop: int) -> Subgraph:
     return replace(whole, operators=operators, inputs=(*inputs,), outputs=(*outputs,))
 
 
-def _cuts(whole: Subgraph, stages: float) -> list[int]:
+def _weight_bytes(whole: Subgraph, op: Operator) -> int:
+    operands = (whole.tensors[index] for index in op.inputs if index >= 0)
+    return sum(tensor.nbytes for tensor in operands if tensor.is_constant)
+
+
+def _cuts(whole: Subgraph, costs: Sequence[float], stages: float) -> list[int]:
     """Stages that take about equally long to load. No weight that is computed crosses a cut."""
-    sizes = [
-        sum(whole.tensors[i].nbytes for i in op.inputs if i >= 0 and whole.tensors[i].is_constant)
-        for op in whole.operators
-    ]
-    costs = [1 + size / BYTES_PER_OPERATOR for size in sizes]
-    share = max(sum(costs) / stages, LEAST_STAGE)
+    fair = sum(costs) / stages  # one huge table gets a stage, and must not set the others' size
+    share = max(sum(min(cost, fair) for cost in costs) / stages, LEAST_STAGE)
     cuts, filled, blocked_until = [0], 0.0, 0
-    for at, (op, size, cost) in enumerate(zip(whole.operators, sizes, costs, strict=True)):
+    for at, (op, cost) in enumerate(zip(whole.operators, costs, strict=True)):
         if filled and filled + cost > share and at > blocked_until:
             cuts.append(at)
             filled = 0
         filled += cost
-        if size > BYTES_PER_OPERATOR and all(
-            i < 0 or whole.tensors[i].is_constant for i in op.inputs
-        ):
+        if cost > 2 and all(index < 0 or whole.tensors[index].is_constant for index in op.inputs):
             readers = (use.operator for i in op.outputs for use in whole.uses.get(i, []))
             blocked_until = max(blocked_until, *readers, at)
     return [*cuts, len(whole.operators)]

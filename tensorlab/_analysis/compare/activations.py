@@ -13,26 +13,32 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from tensorlab._analysis.compare.batch import BatchTotals, SampleSums, loop_grid
+from tensorlab._analysis.compare.cut import cut_apart
 from tensorlab._analysis.compare.dumps import Dump, comparable
 from tensorlab._analysis.compare.masks import without_mask
 from tensorlab._analysis.compare.matching import Pair
 from tensorlab._analysis.compare.metrics import PairErrors, distance, measure
-from tensorlab._analysis.compare.topology import Topology
+from tensorlab._analysis.compare.units import Units
 from tensorlab._analysis.rankings import RankedTensor, ranked_tensors, with_rows_matched
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import RunError, TensorlabError, warn
 from tensorlab._core.graph import Graph, Key
-from tensorlab._formats.grids import grid_of, is_encoded
+from tensorlab._formats.grids import grid_of
 from tensorlab._ops.entry import entry_of
-from tensorlab._passes.editor import Editor
-from tensorlab._runtime.frames import like, refuse_nan
+from tensorlab._passes.integer.visible import EVERYTHING
+from tensorlab._runtime.frames import TaggedSample, frame_of, like, refuse_nan
 from tensorlab._runtime.loop import reduce_samples
 from tensorlab._runtime.samples import Sample
 from tensorlab._runtime.session import Session
 
 Side = Graph | Dump
 Values = Mapping[Key, TensorData]
+
+_LARGE_RUN = 4 << 20
+_ALWAYS_SPLIT, _SPLIT_EVERY = 2, 8
+"""Where a run has more bytes of activations, only some samples get the third run."""
 
 _NO_SPLIT = "Added and inherited errors could not be told apart"
 _ROUNDED_WEIGHTS = 0.05
@@ -51,6 +57,13 @@ class Comparison(NamedTuple):
     """For each input of `b`, its position among the inputs of `a`, if both are models."""
     signatures: tuple[str | None, str | None]
     kernels: str | None
+    units: Units
+    visible: Mapping[Key, tuple[float, float]]
+    """By the key in `b`, the ends of grids that were cut to what their readers see."""
+
+
+class _Unsplit(TaggedSample):
+    """A sample that gets no third run."""
 
 
 def measure_activations(
@@ -62,10 +75,24 @@ def measure_activations(
     executor: Executor | None,
 ) -> dict[Pair, PairErrors]:
     found = ErrorTotals({}, {})
+    if isinstance(a, Graph) and sum(a.tensor(p.a).nbytes for p in job.pairs) > _LARGE_RUN:
+        stream = (_thinned(number, sample) for number, sample in enumerate(stream))
     reduce_samples(partial(PairRunner, job), [a, b], stream, found, "Comparing", total, executor)
     if found.remarks:
         warn(". ".join(found.remarks))
-    return found.errors
+    plain = {job.pairs[at]: errors for at, errors in found.plain.errors()} if found.plain else {}
+    found.merge(ErrorTotals(plain, {}))
+    return {pair: found.errors[pair] for pair in job.pairs}
+
+
+def _thinned(number: int, sample: Sample) -> Sample:
+    """A stream's frames all stay, as the third run has a state of its own."""
+    is_split = number < _ALWAYS_SPLIT or number % _SPLIT_EVERY == 0 or frame_of(sample)
+    return (
+        sample
+        if is_split or not isinstance(sample, TaggedSample)
+        else _Unsplit(sample, sample.title)
+    )
 
 
 @dataclass
@@ -75,11 +102,15 @@ class ErrorTotals:
     errors: dict[Pair, PairErrors]
     remarks: dict[str, None]
     """What the user should know about how the models ran."""
+    plain: BatchTotals | None = None
 
     def merge(self, later: Self, /) -> None:
         for pair, errors in later.errors.items():
             self.errors[pair] = self.errors[pair] + errors if pair in self.errors else errors
         self.remarks |= later.remarks
+        if self.plain and later.plain:
+            self.plain.merge(later.plain)
+        self.plain = self.plain or later.plain
 
     add = merge
 
@@ -97,41 +128,77 @@ class PairRunner(ExitStack):
         self._sessions: dict[int, Session] = {}
         self._cut: CutModel | None = None
         self._remarks: dict[str, None] = {}
+        self._grids: dict[Pair, Array | None] = {}
         self._ranked: Mapping[Key, RankedTensor] = {}
         if isinstance(a, Graph) and isinstance(b, Graph):  # a dump has to agree in its order too
             self._ranked = ranked_tensors(a, entry_of(a, job.signatures[0]).subgraph)
 
     def __call__(self, sample: Sample) -> ErrorTotals:
-        a, b = self._values(0, sample), self._values(1, sample)
-        found = {p: comparable(a[p.a], b[p.b], dumped=self._dumped) for p in self._job.pairs}
+        job, a, b = self._job, self._values(0, sample), self._values(1, sample)
+        found = {p: self._comparable(a[p.a], b[p.b]) for p in job.pairs}
         both = {pair: values for pair, values in found.items() if not isinstance(values, str)}
-        theirs = {pair.key(self._lead): values[1 - self._lead] for pair, values in both.items()}
-        crossed = self._crossed(sample, theirs)
+        crossed: Values = {} if isinstance(sample, _Unsplit) else self._crossed(sample, both)
         if self._ranked:
-            ours, outputs = {pair.a: values[0] for pair, values in both.items()}, self._job.outputs
-            theirs, crossed = (
-                with_rows_matched(self._ranked, outputs, ours, x) for x in (theirs, crossed)
+            ones, others = ({pair.a: values[n] for pair, values in both.items()} for n in (0, 1))
+            others, crossed = (
+                with_rows_matched(self._ranked, job.outputs, ones, x) for x in (others, crossed)
             )
-            found |= {pair: (ours[pair.a], theirs[pair.a]) for pair in both}
-        errors = {
-            pair: PairErrors(note=v) if isinstance(v, str) else self._measure(pair, *v, crossed)
-            for pair, v in found.items()
-        }
-        for pair in (pair for pair in both if pair.a in self._ranked):
-            errors[pair] = replace(errors[pair], note=self._ranked[pair.a].note)
-        return ErrorTotals(errors, self._remarks)
+            found |= {pair: (ones[pair.a], others[pair.a]) for pair in both}
+        errors, sums = {}, SampleSums(len(job.pairs))
+        for at, (pair, values) in enumerate(found.items()):
+            if isinstance(values, str):
+                errors[pair] = PairErrors(note=values)
+                continue
+            between = crossed.get(pair.key(self._lead))
+            ours = (
+                [values[0], between]
+                if between and between.shape == values[0].shape
+                else [values[0]]
+            )
+            sides = [job.units.forward(pair.b, data) for data in ours]
+            if not self._measure_plain(sums, at, values[1], *sides):
+                errors[pair] = self._measure(pair, values[1], *sides)
+        return ErrorTotals(errors, self._remarks, BatchTotals.of(sums))
 
-    def _measure(self, pair: Pair, a: TensorData, b: TensorData, crossed: Values) -> PairErrors:
-        key = pair.key(self._lead)
-        between = [found] if (found := crossed.get(key)) and found.shape == a.shape else []
+    def _comparable(self, a: TensorData, b: TensorData) -> tuple[TensorData, TensorData] | str:
+        is_plain = a.shape == b.shape and a.dims == b.dims and not any(self._dumped)
+        return (a, b) if is_plain else comparable(a, b, dumped=self._dumped)
+
+    def _measure_plain(
+        self,
+        sums: SampleSums,
+        at: int,
+        b: TensorData,
+        a: TensorData,
+        between: TensorData | None = None,
+    ) -> bool:
+        """The quick way, for pairs that need nothing special. Says whether it was taken."""
+        job, pair = self._job, self._job.pairs[at]
+        if pair not in self._grids:
+            special = (job.outputs, job.softmax_inputs, self._ranked)
+            is_plain = not any(self._dumped) and not any(pair.a in keys for keys in special)
+            visible = job.visible.get(pair.b, EVERYTHING)
+            self._grids[pair] = loop_grid(a, b, visible) if is_plain else None
+        if (grid := self._grids[pair]) is None or not a.count:
+            return False
+        return sums.measure(at, a.stored(), b.stored(), between and between.stored(), grid)
+
+    def _measure(
+        self, pair: Pair, b: TensorData, a: TensorData, *between: TensorData
+    ) -> PairErrors:
+        key, ours = pair.key(self._lead), [a, *between]
+        if ends := self._job.visible.get(pair.b):
+            ours = [TensorData.of(data.real().clip(*ends), dims=data.dims) for data in ours]
         if key in self._job.softmax_inputs:
-            a, b, *between = without_mask(a, b, *between)
-        errors = measure(a, b, is_output=key in self._job.outputs)
+            b, *ours = without_mask(b, *ours)
+        errors = measure(a := ours[0], b, is_output=key in self._job.outputs)
+        if key in self._ranked:
+            errors = replace(errors, note=self._ranked[key].note)
         if (a.quantization is None) != (b.quantization is None):
             errors = replace(errors, rounding=errors.rounding + _ROUNDED_WEIGHTS * errors.peak)
         if errors.whole is None or not between:
             return errors
-        near_a, near_b = distance(between[0], a), distance(b, between[0])
+        near_a, near_b = distance(ours[1], a), distance(b, ours[1])
         added, inherited = (near_a, near_b) if self._lead else (near_b, near_a)
         return replace(errors, added=added, inherited=inherited)
 
@@ -153,10 +220,16 @@ class PairRunner(ExitStack):
             self._remarks[f"{side.name} was simulated in float: {session.reason}"] = None
         return values
 
-    def _crossed(self, sample: Sample, theirs: Values) -> Values:
+    def _crossed(
+        self, sample: Sample, both: Mapping[Pair, tuple[TensorData, TensorData]]
+    ) -> Values:
         """The leading model's layers applied to the other side's values."""
         if all(self._dumped) or _NO_SPLIT in self._remarks:
             return {}
+        theirs = {
+            pair.key(self._lead): self._job.units.backward(pair.b, values[1 - self._lead])
+            for pair, values in both.items()
+        }
         try:
             if self._cut is None:
                 self._cut = CutModel(self._sessions[self._lead], theirs)
@@ -180,24 +253,9 @@ class CutModel:
     """Computes the same tensors as `whole`, but its layers read the tensors of `theirs`."""
 
     def __init__(self, whole: Session, theirs: Values) -> None:
-        self._graph, number = whole.graph, whole.entry.subgraph
-        subgraph = self._graph.subgraphs[number]
-        # What is computed from weights alone stays, so that the layer that uses it is blamed.
-        computed = subgraph.uses.keys() - Topology(subgraph).fixed
-        self._keys = [
-            key
-            for key, data in theirs.items()
-            if key[1] in computed and data.count and _holds_reals(self._graph, key)
-        ]
-        editor = Editor(self._graph, number)
-        new = {
-            i: editor.add(replace(subgraph.tensors[i], is_variable=False)) for _, i in self._keys
-        }
-        editor.inputs += new.values()
-        for node in editor.nodes():
-            inputs = tuple(new.get(index, index) for index in node.op.inputs)
-            editor.replace(node, replace(node.op, inputs=inputs))
-        self.session = Session(editor.finish(), whole.keys, whole.signature, whole.kernels)
+        self._graph = whole.graph
+        graph, self._keys = cut_apart(whole.entry, (key for key in theirs if theirs[key].count))
+        self.session = Session(graph, whole.keys, whole.signature, whole.kernels)
 
     def run(self, sample: Sequence[Array], theirs: Values) -> Values:
         if any(key not in theirs for key in self._keys):
@@ -209,8 +267,3 @@ class CutModel:
         if dtype.kind == "float":
             return data.real(dtype=dtype.numpy.type)
         return np.nan_to_num(data.real(dtype=np.float32))  # no code stands for NaN
-
-
-def _holds_reals(graph: Graph, key: Key) -> bool:
-    """Sizes and indices are left to the model: another side's could be out of range."""
-    return graph.tensor(key).dtype.kind == "float" or is_encoded(graph, key)

@@ -1,5 +1,6 @@
 """Deciding what to compare with what, for any two sides."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,12 +9,17 @@ from tensorlab._analysis.compare.activations import Comparison, Side
 from tensorlab._analysis.compare.dumps import Dump, Listing, match_in_order, match_listings
 from tensorlab._analysis.compare.masks import softmax_inputs
 from tensorlab._analysis.compare.matching import Matching, Pair, match_graphs
+from tensorlab._analysis.compare.units import Units
+from tensorlab._analysis.tables import operator_at
 from tensorlab._core.data import TensorData
 from tensorlab._core.errors import ArgumentError
 from tensorlab._core.graph import Graph, Key, Tensor
 from tensorlab._core.keys import mention
+from tensorlab._formats.grids import grid_of
 from tensorlab._ops.entry import Entry, entry_of
 from tensorlab._ops.inference import role_of
+from tensorlab._passes.editor import Editor
+from tensorlab._passes.integer.visible import visible_ranges
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,9 @@ class ComparedSide:
 
     def tensor(self, key: Key) -> Tensor | TensorData:
         return self.side.tensors[key] if isinstance(self.side, Dump) else self.side.tensor(key)
+
+    def operator(self, key: Key) -> str:
+        return "" if isinstance(self.side, Dump) else operator_at(self.side, key)
 
     def kind(self, key: Key) -> str:
         if isinstance(self.side, Dump):
@@ -103,7 +112,29 @@ class Alignment:
         outputs = frozenset(entry.outputs if entry else ())
         scores = softmax_inputs(entry.graph) if entry else frozenset()
         signatures = (self.a.signature, self.b.signature)
-        return Comparison(self.computed, lead, outputs, scores, self.feeds(), signatures, kernels)
+        feeds, known = self.feeds(), (self.units, self._cut_grids())
+        return Comparison(self.computed, lead, outputs, scores, feeds, signatures, kernels, *known)
+
+    @cached_property
+    def units(self) -> Units:
+        a, b = self.a.side, self.b.side
+        if not (isinstance(a, Graph) and isinstance(b, Graph)):
+            return Units()
+        return Units.between(a, b, {pair.b: pair.a for pair in self.matching.pairs})
+
+    def _cut_grids(self) -> dict[Key, tuple[float, float]]:
+        """The ends at which grids of `b` clip only what no reader in `a` would notice."""
+        one, other, found = self.a.entry, self.b.entry, {}
+        windows = visible_ranges(Editor(one.graph, one.subgraph)) if one and other else {}
+        for pair in (pair for pair in self.computed if pair.a[1] in windows):
+            assert other
+            grid, dtype = grid_of(other.graph, pair.b), other.graph.tensor(pair.b).dtype
+            if grid and grid.granularity == "tensor" and dtype.kind == "int":
+                step, (floor, ceiling) = float(grid.scale), windows[pair.a[1]]
+                low, high = ((limit - int(grid.zero_point)) * step for limit in dtype.limits)
+                low = low if low <= floor + step else -math.inf
+                found[pair.b] = low, high if high >= ceiling - step else math.inf
+        return found
 
     def feeds(self) -> list[int]:
         """For each input of `b`, its position among the inputs of `a`, if both are models."""

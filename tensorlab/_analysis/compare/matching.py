@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tensorlab._analysis.compare.pairing import Pairing, PairingSide, alike
 from tensorlab._analysis.compare.topology import ACTIVATIONS, Topology, Vertex, shape_key
 from tensorlab._core.graph import Graph, Key
+from tensorlab._formats.rescalings import ENTRY as RESCALINGS
 
 _AGREEING_NAMES = 0.75
 """Names are evidence only if this share of the common ones is on like tensors."""
@@ -46,17 +47,21 @@ def match_graphs(a: Graph, b: Graph) -> Matching:
     pending = deque(alike(*([(s.key, s.subgraph) for s in graph.signatures] for graph in (a, b))))
     spare = deque((number, number) for number in range(len(a.subgraphs)))
     left_a, left_b = dict(enumerate(a.subgraphs)), dict(enumerate(b.subgraphs))
+    # Our own rewrites move tensors about, but they keep a name only where they keep the meaning.
+    by_name_only = any(entry.name == RESCALINGS for graph in (a, b) for entry in graph.metadata)
     while pending or spare:
         one, other = (pending or spare).popleft()
         if one in left_a and other in left_b:
-            pairing = _solve(Topology(left_a.pop(one)), Topology(left_b.pop(other)))
+            pairing = _solve(Topology(left_a.pop(one)), Topology(left_b.pop(other)), by_name_only)
             _report(pairing, one, other, found)
             pending.extend(pairing.callees)
     return found
 
 
-def _solve(a: Topology, b: Topology) -> Pairing:
-    pairing = Pairing(a, b, _trusted_namesakes(a, b))
+def _solve(a: Topology, b: Topology, by_name_only: bool) -> Pairing:
+    namesakes = _trusted_namesakes(a, b, 0 if by_name_only else _AGREEING_NAMES)
+    shares_names = len(namesakes) > len(a.layers) / 2
+    pairing = Pairing(a, b, namesakes, by_name_only and shares_names)
     for how, stage in _STAGES:
         pairing.how = how
         stage(pairing)
@@ -122,7 +127,7 @@ _STAGES: list[tuple[str, Callable[[Pairing], None]]] = [
 ]
 
 
-def _trusted_namesakes(a: Topology, b: Topology) -> dict[int, int]:
+def _trusted_namesakes(a: Topology, b: Topology, needed: float) -> dict[int, int]:
     def named(side: Topology) -> list[tuple[Hashable, int]]:
         tensors = enumerate(side.subgraph.tensors)
         return [
@@ -139,7 +144,7 @@ def _trusted_namesakes(a: Topology, b: Topology) -> dict[int, int]:
 
     common = list(alike(named(a), named(b)))
     agreeing = sum(kind(a, i) == kind(b, j) for i, j in common)
-    return dict(common) if agreeing >= _AGREEING_NAMES * len(common) else {}
+    return dict(common) if agreeing >= needed * len(common) else {}
 
 
 def _report(pairing: Pairing, one: int, other: int, into: Matching) -> None:

@@ -13,7 +13,7 @@ from tensorlab._core.quantization import parameters_at
 from tensorlab._core.storage import Box, boxes
 from tensorlab._numerics.error import ErrorSums, error_sums
 
-_RANGE_FLOOR = 1e-6  # visq's, so that a flat tensor divides by something
+RANGE_FLOOR = 1e-6  # visq's, so that a flat tensor divides by something
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ def measure(a: TensorData, b: TensorData, *, is_output: bool = False) -> PairErr
     found = whole.sums.metrics()
     low, high = _extremes(a)
     means = {
-        "mpeir": found["max_error"] / (high - low + _RANGE_FLOOR),
+        "mpeir": found["max_error"] / (high - low + RANGE_FLOOR),
         "mse": found["mse"],
         "tae": found["mae"] * (a.count - found["skipped"]),
         "steps": _squared_steps(a, b, found["mse"]),

@@ -1,5 +1,6 @@
 """A growing set of pairs between two topologies, in which each pair vouches for its neighbours."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -67,9 +68,11 @@ class PairingSide:
 
 
 class Pairing:
-    def __init__(self, a: Topology, b: Topology, namesakes: Mapping[int, int]) -> None:
+    def __init__(
+        self, a: Topology, b: Topology, namesakes: Mapping[int, int], needs_names: bool
+    ) -> None:
         self.a, self.b = PairingSide(a), PairingSide(b)
-        self.namesakes = namesakes
+        self.namesakes, self._needs_names = namesakes, needs_names
         self.pairs: dict[tuple[int, int], str] = {}
         self.callees: list[tuple[int, int]] = []
         """The subgraphs that paired layers call."""
@@ -107,6 +110,8 @@ class Pairing:
         if not (a.subgraph.has(i) and b.subgraph.has(j)) or (i, j) in self.pairs:
             return
         one, other = a.subgraph.tensors[i], b.subgraph.tensors[j]
+        if self._needs_names and self.namesakes.get(i) != j and not _is_copy(one, other):
+            return
         if not _fit(one, other) or not (one.is_constant or (a.is_free(i) and b.is_free(j))):
             return
         self.pairs[i, j] = self.how
@@ -143,6 +148,12 @@ class Pairing:
             lambda i, j: (i in a.fixed) == (j in b.fixed),
         ]
         return lambda others: [sum(map(test, ones, others)) for test in tests]
+
+
+def _is_copy(one: Tensor, other: Tensor) -> bool:
+    """Whether both are constants whose names differ at most by the number that a copy gets."""
+    names = {re.sub(r"(_\d+)+$", "", tensor.name) for tensor in (one, other)}
+    return one.is_constant and len(names) == 1
 
 
 def _fit(one: Tensor, other: Tensor) -> bool:

@@ -26,7 +26,9 @@ _COLUMNS = {
     "kind": object, "name_a": object, "name_b": object, **dict.fromkeys(_METRICS, float),
     "nonfinite": "Int64", "diverges": bool, "match": object, "note": object,
     **dict.fromkeys(["step", "subgraph_a", "id_a", "subgraph_b", "id_b"], "Int64"),
+    "operator": object,
 }  # fmt: skip
+_RESCALED = "its channels were rescaled, so it is measured in the units of b"
 _GROUPS = {"weight": 1, "parameter": 2}
 
 
@@ -58,7 +60,9 @@ def _identity(view: ComparedSide, key: Key, side: str) -> Row:
 
 def _matched(aligned: Alignment, pair: Pair, errors: PairErrors, tolerance: float | None) -> Row:
     key = aligned.lead_key(pair)
-    row = {"kind": aligned.lead.kind(key), "match": pair.how, "note": printable(errors.note)}
+    note = errors.note or (_RESCALED if pair.b in aligned.units.rescalings else "")
+    row = {"kind": aligned.lead.kind(key), "match": pair.how, "note": printable(note)}
+    row["operator"] = aligned.lead.operator(key)
     row |= _identity(aligned.a, pair.a, "a") | _identity(aligned.b, pair.b, "b")
     step = {"step": aligned.lead.steps[key]} if key in aligned.lead.steps else {}
     return row | step | _metrics(errors) | {"diverges": _diverges(errors, tolerance)}
@@ -108,5 +112,6 @@ def _unmatched(aligned: Alignment, ran: bool) -> Iterator[Row]:
             note = remarks[number].get(key, f"only in {side}")
             if key not in paired and note:
                 row = {"kind": view.kind(key), "match": "unmatched", "note": note}
+                row["operator"] = view.operator(key)
                 step = {"step": view.steps.get(key)} if view is aligned.lead else {}
                 yield row | step | _identity(view, key, side) | {"diverges": False}

@@ -10,6 +10,7 @@ from tensorlab._analysis.compare.alignment import Alignment
 from tensorlab._analysis.compare.dumps import Dump, comparable
 from tensorlab._analysis.compare.matching import Pair
 from tensorlab._analysis.compare.metrics import PairErrors, measure
+from tensorlab._analysis.compare.units import Units
 from tensorlab._core.data import TensorData
 from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import Key
@@ -21,24 +22,28 @@ _PAIRS_PER_TASK = 32
 
 
 def measure_weights(aligned: Alignment, executor: Executor | None) -> dict[Pair, PairErrors]:
-    sides, stored = (aligned.a.side, aligned.b.side), aligned.stored
+    sides, stored = (aligned.a.side, aligned.b.side, aligned.units), aligned.stored
     size = 1 if executor is None else _PAIRS_PER_TASK
     tasks = [stored[at : at + size] for at in range(0, len(stored), size)]
     done = run_shared(_measure_pairs, sides, tasks, "Comparing weights", executor)
     return dict(chain.from_iterable(done))
 
 
-def _measure_pairs(a: Side, b: Side, pairs: Sequence[Pair]) -> list[tuple[Pair, PairErrors]]:
-    return [(pair, _measure_pair(a, b, pair)) for pair in pairs]
+def _measure_pairs(
+    a: Side, b: Side, units: Units, pairs: Sequence[Pair]
+) -> list[tuple[Pair, PairErrors]]:
+    return [(pair, _measure_pair(a, b, units, pair)) for pair in pairs]
 
 
-def _measure_pair(a: Side, b: Side, pair: Pair) -> PairErrors:
+def _measure_pair(a: Side, b: Side, units: Units, pair: Pair) -> PairErrors:
     dumped = isinstance(a, Dump), isinstance(b, Dump)
     try:
         found = comparable(_constant(a, pair.a), _constant(b, pair.b), dumped=dumped)
     except FormatError as damage:
         return PairErrors(note=str(damage))
-    return PairErrors(note=found) if isinstance(found, str) else measure(*found)
+    if isinstance(found, str):
+        return PairErrors(note=found)
+    return measure(units.forward(pair.b, found[0]), found[1])
 
 
 def _constant(side: Side, key: Key) -> TensorData:

@@ -70,7 +70,7 @@ class ChangedConstant:
                     step = np.maximum(step, np.abs(exact) / 4)
             parts = (exact, own - exact, own - held, step, exact - held)
             energies = [float(np.square(part).sum()) for part in parts]
-            return [*energies, np.count_nonzero(np.abs(exact - held) > step)]
+            return [*energies, float(np.count_nonzero(np.abs(exact - held) > step))]
 
     @property
     def ends(self) -> tuple[float, float]:

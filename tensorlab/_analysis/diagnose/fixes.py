@@ -110,7 +110,7 @@ class Fixes:
         return f"{words}: quantize(..., overrides={{{chosen}}}{''.join(edges)})."
 
     def _around(self, keys: list[Key]) -> list[Operator]:
-        subgraph, places = self._reference.subgraphs[keys[0][0]], set()
+        subgraph, places = self._reference.subgraphs[keys[0][0]], set[int]()
         for _, index in keys:
             places.update(use.operator for use in subgraph.uses.get(index, []))
             places.update([subgraph.producers[index]] if index in subgraph.producers else [])

@@ -96,7 +96,7 @@ def _noise_if_moved(
 
 def faulty_kernel(twin: Twin, runs: Sequence[Run], kernels: str) -> Explanation | None:
     """The operator whose real results are furthest from exact arithmetic on its real inputs."""
-    model, totals = twin.model, {}
+    model, totals = twin.model, dict[Key, Array]()
     with Session(model, "all", twin.signature, kernels) as real:
         graph, fed = cut_apart(real.entry, real.keys)
         with Session(graph, real.keys, twin.signature, "simulated") as exact:
@@ -111,8 +111,8 @@ def faulty_kernel(twin: Twin, runs: Sequence[Run], kernels: str) -> Explanation 
                         )
                         totals[key] = totals.get(key, 0) + sums / len(runs)
     strays = {key: sums for key, sums in totals.items() if sums[2]}
-    key = max(strays, key=lambda key: strays[key][1] / (strays[key][0] or 1), default=None)
-    return key and _explain_kernel(twin, key, *strays[key].tolist())
+    worst = max(strays, key=lambda key: strays[key][1] / (strays[key][0] or 1), default=None)
+    return None if worst is None else _explain_kernel(twin, worst, *strays[worst].tolist())
 
 
 def _beyond(twin: Twin, key: Key, wanted: Array, got: Array) -> float:

@@ -24,12 +24,12 @@ from tensorlab._formats.workers import run_shared
 from tensorlab._runtime.frames import Sample, frame_of
 from tensorlab._runtime.trials import Trials, span_of
 
-LEADERS = 12
+LEADERS = 10
 _TASKS = 4
 _SPLIT = 3
-_NEGLIGIBLE = 0.005
-"""Of the model's noise. But what alone would leave under 30 dB is never negligible."""
-_NEVER_NEGLIGIBLE = 1e-3
+_NEGLIGIBLE = 0.01
+"""Of the model's noise. But what alone would leave under 20 dB is never negligible."""
+_NEVER_NEGLIGIBLE = 0.01
 _REWRITTEN = 0.03
 """Noise in a constant, relative to its signal, that few roundings reach."""
 _SCREENED = 8
@@ -148,8 +148,9 @@ def _screen(graph: Graph, bench: Bench, task: tuple[float, list[int]]) -> list[t
                 push = heapq.heappush if len(leaders) < LEADERS else heapq.heappushpop
                 push(leaders, (noise, group[0]))
 
-        def stage(at: int) -> tuple[int, int]:
-            return trials.position(_keys(bench.sources[at]))
+        def stage(at: int) -> tuple[tuple[int, int], bool]:
+            """Constants go apart, as one trial usually clears them all."""
+            return trials.position(_keys(bench.sources[at])), bench.sources[at].is_activation
 
         stages = [list(group) for _, group in groupby(sorted(places, key=stage), stage)]
         for group in track(stages, "Screening tensors"):

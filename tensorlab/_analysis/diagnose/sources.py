@@ -37,7 +37,8 @@ class Source:
 
 
 def together(sources: Iterable[Source]) -> Alterations:
-    weights, grids = {}, {}
+    weights: dict[Key, TensorData] = {}
+    grids: dict[Key, TensorGrid] = {}
     for source in sources:
         weights |= source.weights
         grids |= source.grids
@@ -138,8 +139,8 @@ class _Ties:
         return self._grids.get(index)
 
     def _tie(self, one: int, other: int) -> None:
-        if one not in self._grids and one in self._groups:
-            return  # a constant that several layers share does not make them one
+        if one not in self._grids and len(self._subgraph.uses[one]) > 1:
+            return  # a constant that several layers share belongs to none of them
         first, second = self._groups.setdefault(one, [one]), self._groups[other]
         if first is not second:
             first += second

@@ -12,7 +12,6 @@ import numpy as np
 from tensorlab._analysis.compare.alignment import Alignment
 from tensorlab._analysis.compare.dumps import aligned as in_shape_of
 from tensorlab._analysis.compare.topology import Topology
-from tensorlab._analysis.compare.units import Units
 from tensorlab._analysis.diagnose.sources import Source, find_sources
 from tensorlab._analysis.diagnose.wording import shortened
 from tensorlab._core.data import TensorData
@@ -42,7 +41,7 @@ class Twin:
         pairs = aligned.matching.pairs
         self.originals = {self.root(p.b): p.a for p in pairs} | {p.b: p.a for p in pairs}
         """The reference's key for each of the model's that has one."""
-        self._units = Units.between(self.reference, self.model, self.originals)
+        self._units = aligned.units
         self.graph = _without_grids(self.model)
         self.exact: dict[Key, TensorData] = {}
         """The reference's values of the constants that differ, in the model's units."""

@@ -1,7 +1,7 @@
 """The verdict, and the few sentences that sum a diagnosis up."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -101,13 +101,14 @@ def _blame(twin: Twin, rows: Sequence[Row], mended: float, verdict: str) -> list
             f"The main cause is {_PHRASES[cause]} in {where}: mending that alone removes {part} "
             "of the error."
         ]
-    causes: Counter[Cause] = Counter()
+    causes: defaultdict[Cause, float] = defaultdict(float)
     for row in rows:
         causes[row.explanation.cause] += row.share
-    commonest = " and ".join(_PHRASES[cause] for cause, total in causes.most_common(2) if total)
+    leading = sorted(filter(causes.__getitem__, causes), key=causes.__getitem__)[:-3:-1]
+    commonest = ", then ".join(_PHRASES[cause] for cause in leading)
     after = f"would give {decibels(mended)}" if math.isfinite(mended) else "would remove it"
     return [
         f"No single tensor is to blame: the worst, {where}, accounts for {part} of the error"
-        + (f", and the leading causes are {commonest}." if commonest else "."),
+        + (f", and the leading cause is {commonest}." if commonest else "."),
         f"Mending all {count(len(rows), 'row')} below {after}.",
     ]
