@@ -43,7 +43,7 @@ MODEL_PANELS: dict[str, Callable[[Kit, InspectorState], list[Any]]] = {
 """The upper deck: rows of controls, and last a view, which takes the remaining height."""
 
 TENSOR_PANELS: dict[Mode, Callable[[Kit, TensorState], Any]] = {
-    "Details": lambda kit, state: kit.own(DetailsView(state)),
+    "Details": lambda kit, state: kit.column([kit.own(DetailsView(state))]),
     "Quantize": quantize_panel,
     "Dump": lambda kit, state: DumpControls(kit, state).widget,
 }
@@ -83,13 +83,14 @@ def tensor_deck(kit: Kit, state: TensorState) -> list[Any]:
         modes.value = state.mode
         pages.show(state.mode)
         show_if(state.mode in ("Values", "Quantize"), charts)
-        show_if(state.mode != "Details", heatmap)
+        show_if(state.mode != "Details", pictures)
 
     pages = Pages(kit, {mode: partial(build, kit, state) for mode, build in TENSOR_PANELS.items()})
     modes = kit.input("ToggleButtons", state.set_mode, "modes", options=get_args(Mode))
     heading = kit.row([kit.own(HeadingView(state)), modes], "about", "ruled")
     halves = [kit.own(HistogramView(state)), kit.own(ChannelsView(state))]
-    heatmap = kit.own(HeatmapView(state))
     charts = kit.make("HBox", "halves", children=halves)
+    # Only a stock box can be hidden: a view does not follow changes to its classes.
+    pictures = kit.column([kit.own(HeatmapView(state)), charts])
     kit.follow(["mode"], show)
-    return [heading, pages.widget, heatmap, charts]
+    return [heading, pages.widget, pictures]

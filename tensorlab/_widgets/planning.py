@@ -1,7 +1,6 @@
 """Blame and the plan: measure the baseline's weights once, then choose by budget."""
 
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,9 +9,9 @@ import pandas as pd
 from tensorlab._analysis.sensitivity.job import held_out_count
 from tensorlab._api.model import Model
 from tensorlab._api.plan import Plan
+from tensorlab._core.dtypes import Format
 from tensorlab._core.errors import ArgumentError, UnsupportedError
 from tensorlab._core.schemes import Scheme
-from tensorlab._formats.flatbuffer.writer import format_for
 from tensorlab._numerics.gptq import is_compensated
 from tensorlab._optimize.plan.sizes import file_size
 from tensorlab._widgets.code import Code, call
@@ -168,9 +167,9 @@ class Planning:
 
         state.jobs.start("Planning", work, finish)
 
-    def check_budget(self, version: Version, path: Path) -> None:
+    def check_budget(self, version: Version, format: Format) -> None:
         """Refuse to save a plan's model in a format in which it is over its budget."""
-        format, budget = format_for(path), self._budgets.get(version)
+        budget = self._budgets.get(version)
         if budget is not None and (size := file_size(version.graph, format)) > budget:
             raise ArgumentError(
                 f"Nothing was written: as .{format} it takes {size:,} bytes, over its budget "

@@ -27,8 +27,11 @@ class Writing:
     @property
     def format(self) -> Format:
         """The one that Save would write."""
+        return self._format_of(self.model_name)
+
+    def _format_of(self, name: str) -> Format:
         with suppress(TensorlabError):
-            return format_for(self.model_name)
+            return format_for(name)
         return self._state.graph.format
 
     def set_model_name(self, name: str) -> None:
@@ -38,7 +41,7 @@ class Writing:
         state, current = self._state, self._state.history.current
 
         def work() -> None:
-            state.planning.check_budget(current, output.name)
+            state.planning.check_budget(current, self._format_of(str(output.name)))
             current.model.save(output.path)
 
         def finish(_: object) -> None:

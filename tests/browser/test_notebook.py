@@ -17,6 +17,8 @@ def test_fields_double_clicks_and_details_in_a_narrow_window(lab):
     scale = tl.sample().quantize("int4")["hidden/weight"].tl.quantization.scale[3]
     assert "fused_activation_function RELU" in details and str(scale) in details
 
+    assert not app.view("heatmap").count()
+
     app.tab("Compare", "drift").find(".tl-data input").fill("absent.npy")
     app.press("Compare")
     assert "absent.npy" in app.message("error", "Data:")
@@ -28,6 +30,7 @@ def test_fields_double_clicks_and_details_in_a_narrow_window(lab):
     assert "is now int8/channel" in app.message("done")
     app.choose("scope", "all weights")
     app.find(".tl-target").wait_for()
+    assert not app.view("details").count()
     assert app.root.evaluate(FITS) and "1 edit" in lab.value("repr(ui)")
 
     (file := lab.root / "precious.circle").write_text("precious")

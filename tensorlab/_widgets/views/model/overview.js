@@ -120,7 +120,7 @@ function familyLabel([{ label }, ...others]) {
 function ownNumbers({ name }, family) {
   const numbers = (text) => text.match(/\d+/g) ?? [];
   const varies = (number, at) => family.some((other) => numbers(other.name)[at] !== number);
-  return numbers(name).filter(varies).join(".");
+  return numbers(name).filter(varies).join(".").replace(/^(\d+)(\.\1)+$/, "$1");
 }
 
 function section(title, rows, ...remarks) {

@@ -117,7 +117,7 @@ export default defineView("histogram", ({ el, send, redraw }) => {
 function drawBars(host, { bins: { low, high, counts } }, isLog) {
   // Dead channels or pruning put a spike at zero, in one bin or two, that would flatten the rest.
   const [tallest, , third] = counts.toSorted((a, b) => b - a);
-  const isSpike = !isLog && third > 8 && tallest > 4 * third;
+  const isSpike = !isLog && third > 2 && tallest > 4 * third;
   const most = isSpike ? 1.5 * third : Math.max(tallest, 1);
   const height = (count) => (isLog ? Math.log10(count) : count);
   const decades = Math.ceil(Math.log10(most + 1));
