@@ -30,6 +30,9 @@ class Backward(NamedTuple):
     values: Mapping[int, Array]
     gradients: Iterator[tuple[int, Array]]
     """Of each float activation that the outputs depend on, last first."""
+    by_reader: Mapping[tuple[int, int], float]
+    """For a tensor with several readers, and the first output of one: the sum of squares of the
+    gradient that comes from it. It is filled as `gradients` are read."""
 
 
 class Gradients(AbstractContextManager["Gradients"]):
@@ -45,13 +48,17 @@ class Gradients(AbstractContextManager["Gradients"]):
         values = {key[1]: data.stored() for key, data in self._session(sample).items()}
         # A sample gets the same signs whichever worker runs it.
         rng = np.random.default_rng([zlib.crc32(array.tobytes()) for array in sample])
-        return Backward(values, self._backward(values, rng))
+        by_reader: dict[tuple[int, int], float] = {}
+        return Backward(values, self._backward(values, rng, by_reader), by_reader)
 
     def __exit__(self, *exception: object) -> None:
         self._session.close()
 
     def _backward(
-        self, values: Mapping[int, Array], rng: np.random.Generator
+        self,
+        values: Mapping[int, Array],
+        rng: np.random.Generator,
+        by_reader: dict[tuple[int, int], float],
     ) -> Iterator[tuple[int, Array]]:
         found = {i: _signs(rng, values[i]) * weight for i, weight in self._weights.items()}
         for op in reversed(self._subgraph.operators):
@@ -62,6 +69,8 @@ class Gradients(AbstractContextManager["Gradients"]):
                     with np.errstate(all="ignore"):
                         gradient = self._gradient(op, at, values, results, rng)
                         found[index] = found[index] + gradient if index in found else gradient
+                        if len(self._subgraph.uses[index]) > 1:
+                            by_reader[index, op.outputs[0]] = float(np.vdot(gradient, gradient))
         yield from ((index, _finite(gradient)) for index, gradient in found.items())
 
     def _gradient(

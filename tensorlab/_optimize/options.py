@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from tensorlab._core.dtypes import DType
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.qconfig import is_config
 from tensorlab._numerics.gptq import is_compensated
@@ -26,7 +27,8 @@ class QuantizeOptions:
     """The one that GPTQ runs `data` on. Only a plan names it."""
     cut_ranges: bool = False
     edges: EdgeGrids | None = None
-    """These two are as in `IntegerRequest`, and only `optimize` sets them."""
+    end_types: Mapping[int, DType | None] = field(default_factory=dict)
+    """These three are as in `IntegerRequest`, and only `optimize` sets them."""
 
     @property
     def weights(self) -> Scheme | None:

@@ -91,6 +91,8 @@ class IntegerRequest(NamedTuple):
     cut_ranges: bool = False
     """Whether to cut ranges to what readers see, even if the target's own quantizer does not."""
     edges: EdgeGrids | None = None
+    end_types: Mapping[int, DType | None] = {}
+    """For single inputs and outputs of the first subgraph, a type in place of the usual one."""
 
 
 @dataclass

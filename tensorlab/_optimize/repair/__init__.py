@@ -14,16 +14,19 @@ from tensorlab._core.schemes import Scheme, family_of
 from tensorlab._numerics.gptq import uncompensated
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._optimize.quantize import refuse_unused
+from tensorlab._optimize.repair.budget import Budget
 from tensorlab._optimize.repair.candidate import Candidate, Recipe
 from tensorlab._optimize.repair.judge import Judge
 from tensorlab._optimize.repair.layerwise import fit_layers
 from tensorlab._optimize.repair.like import Shipped
+from tensorlab._optimize.repair.planning import plan_weights
 from tensorlab._optimize.repair.ranges import search_ranges
 from tensorlab._optimize.repair.request import OptimizeRequest
 from tensorlab._optimize.repair.rewriting import calibrated, try_rewrites
 from tensorlab._optimize.repair.search import OutOfTimeError, Search
 from tensorlab._optimize.repair.splitting import split
 from tensorlab._optimize.repair.steps import Step
+from tensorlab._optimize.repair.widening import widen
 from tensorlab._passes.inheriting import inherit
 from tensorlab._passes.rewrites.mediapipe import with_builtin_twins
 from tensorlab._runtime.samples import samples
@@ -45,6 +48,7 @@ def optimize(graph: Graph, data: object, request: OptimizeRequest) -> Optimized:
     options = shipped.options(request) if shipped else request.options
     refuse_unused(options, "input_type", "output_type")
     target = TARGETS[choose_target(options.target, graph.target)]
+    request.check_goals(options, target)
     parts = split(graph, list(samples(graph, data, others=[shipped.graph] if shipped else [])))
     with Judge(graph, parts.held_out, request.metric, options.executor) as judge:
         search = Search(graph, target, parts, judge, deadline)
@@ -52,7 +56,7 @@ def optimize(graph: Graph, data: object, request: OptimizeRequest) -> Optimized:
         search.start(partial(_quantized, search, graph, options))
         with suppress(OutOfTimeError):
             if parts.learning:
-                _repair(search)
+                _repair(search, request)
     _check_outcome(search, request)
     best = search.current
     return Optimized(
@@ -80,16 +84,26 @@ def _quantized(search: Search, graph: Graph, options: QuantizeOptions) -> Candid
     return replace(plain, recipe=calibrated(search, Recipe(graph, options)))
 
 
-def _repair(search: Search) -> None:
-    recipe = search.current.recipe
+def _repair(search: Search, request: OptimizeRequest) -> None:
+    recipe, budget = search.current.recipe, Budget(search, request.byte_limit)
     if not recipe.options.is_integer:
-        search.attempt("gptq", partial(_compensated, search))
+        search.set_limits([*search.limits, budget.breaches])
+        if request.byte_limit or request.allow:
+            plan_weights(search, request)
+        else:
+            search.attempt("gptq", partial(_compensated, search))
         try_rewrites(search)
         return
-    if not search.target.cuts_ranges:
-        search.attempt("cut ranges", recipe.with_options(cut_ranges=True).build)
-    try_rewrites(search)
-    polish(search)
+    with budget.shrinking_afterwards():
+        if not search.target.cuts_ranges:
+            search.attempt("cut ranges", recipe.with_options(cut_ranges=True).build)
+        try_rewrites(search)
+    if search.best.nbytes > budget.max_bytes:
+        return
+    if request.allow:
+        widen(search, request, budget, polish)
+    else:
+        polish(search)
 
 
 def polish(search: Search) -> None:
@@ -122,6 +136,8 @@ def _check_outcome(search: Search, request: OptimizeRequest) -> None:
             f"optimize found no model within the limits. The nearest gives {figure}, but "
             f"{'; '.join(breaches)}"
         )
+    if (goal := request.sqnr_goal) is not None and not sqnr >= goal:
+        _report_miss(search, request, f"{goal:g} dB: the best that it found gives {figure}")
     for message in search.current.warnings:
         warn(message)
     if count < _FEW_SAMPLES:
@@ -129,3 +145,14 @@ def _check_outcome(search: Search, request: OptimizeRequest) -> None:
             f"{count} samples are too few: the best figure, {figure}, was measured on only "
             f"{len(search.judge.samples)} of them and may not hold on others. Pass about 100"
         )
+
+
+def _report_miss(search: Search, request: OptimizeRequest, miss: str) -> None:
+    """`seconds` promise the best model so far, so then it is only a warning."""
+    if search.is_late:
+        warn(f"`seconds` passed before optimize reached {miss}")
+        return
+    remedies = ["Lower min_sqnr", *["raise max_bytes"] * bool(request.byte_limit)]
+    if request.allow != "float":
+        remedies.append("let layers be widened with allow='float'")
+    raise ArgumentError(f"optimize cannot reach {miss}. {', or '.join(remedies)}")

@@ -1,10 +1,10 @@
 """A quantized model, with all that it was made from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tensorlab._core.errors import collecting_warnings
-from tensorlab._core.graph import Change, Graph
+from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._optimize.pipeline import run_pipeline
 
@@ -21,6 +21,12 @@ class Recipe:
 
     def with_options(self, **fields: object) -> "Recipe":
         return replace(self, options=replace(self.options, **fields))  # type: ignore[arg-type]
+
+    def with_overrides(self, more: Mapping[Key, object]) -> "Recipe":
+        """These come after those that it has, and so beat them."""
+        present = self.options.overrides if isinstance(self.options.overrides, Mapping) else {}
+        kept = {key: scheme for key, scheme in present.items() if key not in more}
+        return self.with_options(overrides={**kept, **more} or None)
 
     def build(self, note: str = "") -> "Candidate":
         with collecting_warnings() as warnings:

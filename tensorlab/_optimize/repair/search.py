@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from tensorlab._analysis.sensitivity.metrics import OutputScore
@@ -50,6 +50,8 @@ class Search:
         self.samples, self.learning, _ = split
         self.limits: list[Limit] = []
         self.steps: list[Step] = []
+        self.is_late = False
+        """Whether `seconds` have cut something short."""
         self._format, self._deadline = format_for_target(graph, target.name), deadline
 
     @property
@@ -62,8 +64,16 @@ class Search:
         self.best = self.measure(make())
         self.record("quantize", self.best, True, started)
 
-    def attempt(self, name: str, make: Callable[[], Candidate | None]) -> bool:
-        """Try one step, add its row, and say whether it was kept. None is for nothing to change."""
+    def attempt(
+        self,
+        name: str,
+        make: Callable[[], Candidate | None],
+        keeps: Callable[[Scored], bool] | None = None,
+    ) -> bool:
+        """Try one step, add its row, and say whether it was kept: by default, if it is better.
+
+        `make` gives None if there is nothing to change.
+        """
         started = time.monotonic()
         try:
             self.check_time()
@@ -79,20 +89,37 @@ class Search:
         if found is None:
             self.record(name, self.best, False, started, "it found nothing to change")
             return False
-        if is_kept := self.is_better(found):
+        if is_kept := (keeps or self.is_better)(found):
             self.best = found
         self.record(name, found, is_kept, started)
         return is_kept
 
+    def insist(self, name: str, candidate: Candidate, started: float) -> None:
+        """Judge a step that a goal needs, however late it is."""
+        if is_kept := self.is_better(found := self.measure(candidate)):
+            self.best = found
+        self.record(name, found, is_kept, started)
+
+    def set_limits(self, limits: list[Limit]) -> None:
+        self.limits, best = limits, self.best
+        self.best = replace(best, breaches=self._breaches(best.candidate.graph, best.nbytes))
+
+    def size_of(self, graph: Graph) -> int:
+        return budgeted_size(graph, self._format)
+
     def measure(self, candidate: Candidate) -> Scored:
-        nbytes = budgeted_size(candidate.graph, self._format)
-        breaches = [breach for limit in self.limits for breach in limit(candidate.graph, nbytes)]
-        return Scored(candidate, self.judge.score(candidate.graph), nbytes, breaches)
+        graph, nbytes = candidate.graph, self.size_of(candidate.graph)
+        return Scored(candidate, self.judge.score(graph), nbytes, self._breaches(graph, nbytes))
+
+    def rank(self, found: Scored) -> tuple[float, ...]:
+        """Lower is better. Breaking fewer limits comes before a better output."""
+        return len(found.breaches), *self.judge.loss(found.score)
 
     def is_better(self, found: Scored) -> bool:
-        """Breaking fewer limits comes before a better output."""
-        ranks = [(len(each.breaches), self.judge.loss(each.score)) for each in (found, self.best)]
-        return ranks[0] < ranks[1]
+        return self.rank(found) < self.rank(self.best)
+
+    def _breaches(self, graph: Graph, nbytes: int) -> list[str]:
+        return [breach for limit in self.limits for breach in limit(graph, nbytes)]
 
     def record(self, name: str, found: Scored, kept: bool, started: float, note: str = "") -> None:
         note = note or "; but ".join(filter(None, (found.candidate.note, *found.breaches[:1])))
@@ -103,6 +130,7 @@ class Search:
 
     def check_time(self) -> None:
         if self.steps and time.monotonic() > self._deadline:
+            self.is_late = True
             raise OutOfTimeError
 
     def in_time(self, items: Iterable[T]) -> Iterator[T]:

@@ -81,6 +81,7 @@ def _go_between(context: Context, held: DType | None, wanted: DType | None) -> D
 
 
 def _edge_type(editor: Editor, context: Context, index: int, wanted: DType | None) -> DType | None:
+    wanted = wanted if editor.number else context.request.end_types.get(index, wanted)
     if wanted and index in context.masks:
         reason = "it stays float: it holds an attention mask or infinities, beyond any scale"
         editor.report(index, "kept", reason)

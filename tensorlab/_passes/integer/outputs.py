@@ -97,7 +97,7 @@ def warn_of_shared_outputs(editor: Editor, context: Context) -> None:
             warn(
                 f"{editor.name(part)!r} shares the output {editor.name(output)!r} of "
                 f"{editor.graph.name} with much larger values, as scores do with boxes, and gets "
-                f"only {steps:.2g} steps of their scale. Use optimize(data, allow='int16'), or "
+                f"only {steps:.2g} steps of their scale. Use optimize with allow='int16', or "
                 f"keep the join float with overrides={{{name!r}: None}}"
             )
 

@@ -18,7 +18,7 @@ from tensorlab._passes.rewrites.norm_finding import FoundNorm, find_norms
 from tensorlab._passes.rewrites.scaling import rescale_constant
 from tensorlab._targets import Kernel
 
-_LEAST_LENGTH = 1e-6
+LEAST_LENGTH = 1e-6
 """L2_NORMALIZATION divides by the length of a row, or by this if that is more."""
 _LARGEST_L2_RANK = 4
 
@@ -63,7 +63,7 @@ def epsilon_element(editor: Editor, norm: FoundNorm) -> float | None:
     shape = editor.shape(norm.source)
     element = math.sqrt(max(norm.epsilon, 0) * shape[-1])
     fits = norm.axes == (len(shape) - 1,) and len(shape) <= _LARGEST_L2_RANK
-    return element if fits and element >= _LEAST_LENGTH else None
+    return element if fits and element >= LEAST_LENGTH else None
 
 
 def _between(start: Node, stop: Node) -> list[Node]:
