@@ -81,6 +81,7 @@ def integer_request(graph: Graph, options: QuantizeOptions, rules: Target) -> In
         is_output_type_given=options.output_type is not None,
         cut_ranges=options.cut_ranges,
         edges=options.edges,
+        end_types=options.end_types,
     )
 
 

@@ -55,7 +55,7 @@ class Budget:
             raise OutOfTimeError
 
     def fitted(self, recipe: Recipe, note: str = "") -> Candidate:
-        """What the recipe gives, with int4 weights if they are needed. If none fits, the smallest."""
+        """What the recipe gives, with int4 weights where needed: at worst, everywhere."""
         candidate = recipe.build(note)
         if self.max_bytes == np.inf or (excess := self._excess(candidate.graph)) <= 0:
             return candidate
@@ -93,7 +93,7 @@ class Budget:
             yield from (f"even in int4, {each}" for each in self.breaches(graph, smallest))
 
     def _shrinkable(self, graph: Graph) -> list["_Shrinkable"]:
-        """The int8 weights whose layers all have an int4 kernel. Those on one buffer go together."""
+        """The int8 weights whose layers all have an int4 kernel, grouped by buffer."""
         whole, twins = graph.subgraphs[0], defaultdict(list)
         for (number, index), tensor in graph.constants():
             if not number and tensor.dtype.name == "int8" and index in whole.uses:

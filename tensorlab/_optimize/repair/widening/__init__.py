@@ -59,8 +59,9 @@ def widen(search: Search, request: OptimizeRequest, budget: Budget, polish: Poli
     widener, goal = _Widener(search, request.allow, budget), request.sqnr_goal
     widener.mend_shared_outputs()
     if goal is None:
-        widener.bargain(_WITHIN_A_SIZE if request.byte_limit else _UNTIL_FLAT)
-        widener.add_gains(widener.kept)
+        terms = _WITHIN_A_SIZE if request.byte_limit else _UNTIL_FLAT
+        widener.bargain(terms)
+        widener.add_gains(widener.kept, terms.enough)
         polish(search)
         return
     rough = search.best.score.sqnr
@@ -73,7 +74,7 @@ def widen(search: Search, request: OptimizeRequest, budget: Budget, polish: Poli
         if all((trial := widener.cheapest(bar, goal)) is not each for each in polished):
             polished.append(trial)
             with _branching(search, trial.found, goal):
-                widener.add_gains(trial)
+                widener.add_gains(trial, goal)
                 polish(search)
                 if search.best.score.sqnr >= goal:
                     return
@@ -156,7 +157,7 @@ class _Widener:
             return min(enough, key=self._cost)
         return min(trials, key=lambda trial: (len(trial.found.breaches), -trial.found.score.sqnr))
 
-    def add_gains(self, trial: Trial) -> None:
+    def add_gains(self, trial: Trial, enough: float) -> None:
         """Where 8 bits meet wider types, a MUL can hold what evens out the channels."""
         search, parts = self._search, trial.parts
 
@@ -171,6 +172,8 @@ class _Widener:
 
         proposed: tuple[Recipe, Wide] | None = None
         for name, rewrite in _GAINS.items() if parts[1] else ():
+            if search.best.score.sqnr >= enough:
+                return
             if search.attempt(name, partial(make, rewrite), is_wanted) and proposed:
                 parts = proposed
 
