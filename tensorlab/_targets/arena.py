@@ -116,7 +116,7 @@ def _scratch(subgraph: Subgraph, op: Operator) -> Iterator[int]:
     elif op.label == "CUSTOM:TFLite_Detection_PostProcess" and len(x.shape) == 3:
         boxes, detections = x.shape[1], result.count // 4
         yield from (boxes, 16 * boxes, 4 * second.count, *[4 * boxes] * 3)
-        yield from [4 * boxes * detections] * 3
+        yield from [4 * boxes * detections] * 5
 
 
 def _persistent_bytes(graph: Graph) -> int:

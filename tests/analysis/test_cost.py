@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from flatbuffers import flexbuffers
 
 import tensorlab as tl
 from tensorlab._commands.shell import main
-from tensorlab._core.graph import Metadata
+from tensorlab._core.graph import Metadata, Operator
 from tensorlab._core.storage import MemoryBlob
 from tests import corpus
 from tests.builders import Builder, cnn
@@ -127,6 +128,29 @@ def test_the_arena_is_the_real_one(real_arena, seed):
     if activations := (None, "int8", "int16")[seed % 3]:
         model = quantized(model, activations, "tflm")
     assert model.cost(target="tflm").attrs["arena_bytes"] == pytest.approx(real_arena(model), 0.02)
+
+
+@pytest.mark.parametrize("adjoint", [False, True])
+def test_a_matrix_product_keeps_transposed_operands(real_arena, adjoint):
+    b = Builder()
+    operands = b.input("a", (2, 32, 24) if adjoint else (2, 24, 32)), b.input("b", (2, 32, 40))
+    model = b.model(b.op("BATCH_MATMUL", operands, "y", (2, 24, 40), adjoint_lhs=adjoint))
+    totals = model.cost().attrs
+    assert totals["macs"] == 2 * 24 * 32 * 40
+    assert totals["arena_bytes"] == pytest.approx(real_arena(model), 0.01)
+
+
+def test_a_detectors_scratch_is_counted(real_arena):
+    b = Builder()
+    inputs = b.input("boxes", (1, 300, 4)), b.input("scores", (1, 300, 4)), b.weight("a", 300, 4)
+    shapes = (1, 7, 4), (1, 7), (1, 7), (1,)
+    outputs = tuple(b.add(replace(b.tensors[0], shape=shape)) for shape in shapes)
+    options = {"max_detections": 7, "max_classes_per_detection": 1, "num_classes": 3}
+    custom = {"custom_code": "TFLite_Detection_PostProcess"}
+    packed = bytes(flexbuffers.Dumps(options))
+    b.operators.append(Operator("CUSTOM", inputs, outputs, custom_options=packed, **custom))
+    model = b.model(*outputs)
+    assert model.cost().attrs["arena_bytes"] == pytest.approx(real_arena(model), 0.01)
 
 
 def test_a_compilers_memory_plan_is_followed(real_arena):
