@@ -350,6 +350,7 @@ class Model:
         *,
         metric: MetricLike = "sqnr",
         activations: str | bool | None = None,
+        ranges: pd.DataFrame | Mapping[KeyLike, tuple[float, float]] | None = None,
         target: str | None = None,
         signature: str | None = None,
         trial_samples: int | None = None,
@@ -358,22 +359,25 @@ class Model:
         """What quantizing one tensor alone does to the output on `data`; the worst row is first.
 
         Each weight is tried at each of `schemes`, by default the target's usual ones. With a type
-        in `activations`, each activation is tried too, on its calibrated range; with `"dynamic"`,
-        weights are tried on hybrid kernels.
+        in `activations`, each activation is tried too, on the grid that `quantize` would give it
+        with this `data` and these `ranges`, and what would stay float is left out. With
+        `"dynamic"`, weights are tried on hybrid kernels.
 
         `metric` is `"sqnr"`, `"kl"` (for logits along the last axis) or `f(reference, output)`,
         which gets one sample's output, or a list if there are several, and returns a number.
         `trial_samples` measures on only that many samples; gptq calibrates on the others.
+        Without it, a large model's lesser rows are estimated from a few samples, as `note` says.
 
         >>> inputs, _ = tl.sample_data()
         >>> blame = tl.sample().sensitivity(inputs[:8], ["int4"], metric="kl")
         >>> blame.columns.tolist()
-        ['subgraph', 'id', 'name', 'kind', 'scheme', 'nbytes', 'kl', 'sqnr', 'note']
+        ['subgraph', 'id', 'name', 'kind', 'scheme', 'nbytes', 'kl', 'sqnr', 'note', 'operator']
         >>> blame.kl.is_monotonic_decreasing
         True
         """
         from tensorlab._analysis.sensitivity import sensitivity
         from tensorlab._analysis.sensitivity.job import prepare_job
+        from tensorlab._optimize.trial_grids import quantized_for_trials
 
         job = prepare_job(
             self._graph,
@@ -384,8 +388,9 @@ class Model:
             signature=signature,
             trial_samples=trial_samples,
             executor=executor,
+            ranges=ranges,
         )
-        return sensitivity(job, job.schemes(schemes))
+        return sensitivity(job, job.schemes(schemes), quantized_for_trials(job))
 
     def plan(
         self,

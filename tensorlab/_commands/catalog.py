@@ -49,6 +49,7 @@ _EDGE_TYPES = (
     Argument("--input-type", "the type of a full-integer model's inputs", metavar="TYPE"),
     Argument("--output-type", "the type of its outputs", metavar="TYPE"),
 )
+_RANGES = Argument("--ranges", "the table that calibrate gave", values.table)
 _TRIALS = (
     _data("the samples to measure on", required=True),
     Argument("--schemes", "the schemes to try", values.schemes, nargs="+", metavar="SCHEME"),
@@ -151,7 +152,7 @@ _EVERYWHERE = (
             _ACTIVATIONS,
             _data("calibration samples"),
             Argument("--calibration", "how ranges are chosen", metavar="METHOD"),
-            Argument("--ranges", "the table that calibrate gave", values.table),
+            _RANGES,
             Argument(
                 "--override",
                 "another scheme, or `none`, for a tensor, a glob or an operator type; repeatable",
@@ -323,7 +324,7 @@ _EVERYWHERE = (
         "What quantizing each tensor alone does to the output",
         "net.circle --data samples.npy --schemes int8 int4/block32",
         actions.trials("sensitivity"),
-        [_MODEL, *_TRIALS, _TABLE_OUTPUT],
+        [_MODEL, *_TRIALS, _RANGES, _TABLE_OUTPUT],
         save=export_table,
     ),
     Command(

@@ -11,14 +11,13 @@ _RUN = 2048
 
 @kernel(fastmath=frozenset({"reassoc", "contract"}))
 def compare_values(stored: Array, reference: Array, grid: Array, row: Array) -> None:
-    """Fill `row` with the fields of `ErrorSums`, and then the reference's minimum and maximum.
+    """Fill `row` with the fields of `ErrorSums`.
 
     `grid` is the scale and zero point of `stored`, the codes at and beyond which a value may be
     clipped, and the ends that the reference is clamped to. NaN and infinity spoil the sums.
     """
     scale, zero_point, lowest, highest, floor, ceiling = grid
-    half_step, magnitude = np.float32(0.501) * scale, np.int32(0x7FFFFFFF)
-    largest, low, high, clipped = np.int32(0), magnitude, np.int32(~magnitude), 0
+    half_step, largest, clipped = np.float32(0.501) * scale, np.int32(0), 0
     row[:] = 0
     for start in range(0, stored.size, _RUN):
         codes, wanted = stored[start : start + _RUN], reference[start : start + _RUN]
@@ -37,11 +36,8 @@ def compare_values(stored: Array, reference: Array, grid: Array, row: Array) -> 
             absolute += abs(error)
             above, below = error > half_step, error < -half_step
             beyond = np.int32(beyond + ((above & (code >= highest)) | (below & (code <= lowest))))
-            # Extremes are found among the bits, as a float minimum does not vectorize.
+            # A float maximum does not vectorize, but that of the bits does.
             largest = max(largest, np.float32(abs(error)).view(np.int32))
-            bits = r.view(np.int32)
-            rank = np.int32(bits ^ magnitude) if bits < 0 else bits
-            low, high = min(low, rank), max(high, rank)
         row[1] += signal
         row[2] += energy
         row[3] += product
@@ -49,5 +45,3 @@ def compare_values(stored: Array, reference: Array, grid: Array, row: Array) -> 
         row[5] += absolute
         clipped += int(beyond)
     row[0], row[6], row[7] = stored.size, np.int32(largest).view(np.float32), clipped
-    row[9] = np.int32(low ^ magnitude if low < 0 else low).view(np.float32)
-    row[10] = np.int32(high ^ magnitude if high < 0 else high).view(np.float32)

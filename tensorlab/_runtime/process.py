@@ -7,6 +7,7 @@ endless or fatal model holds up nobody else.
 import atexit
 import contextlib
 import importlib.util
+import math
 import os
 import pickle
 import queue
@@ -26,6 +27,7 @@ from tensorlab._core.errors import missing_extra
 from tensorlab._formats.workers import scratch_errors, scratch_folder
 
 _SCRIPT = Path(__file__).with_name("worker.py")
+_FEW_RESULTS = 16
 _PATIENCE = 0.1
 """Seconds to wait at a time: some kinds of interrupt are only noticed between waits."""
 
@@ -121,10 +123,7 @@ class Worker:
             message, log_position = results
             raise InterpreterError(message, self._printed(log_position))
         with scratch_errors(self._exchange), self._exchange.open("rb") as exchange:
-            return [
-                [_fetch(exchange, *got) if isinstance(got, tuple) else got for got in outputs]
-                for outputs in results
-            ]
+            return [_fetch(exchange, outputs) for outputs in results]
 
     def tidy(self) -> None:
         """Unload the unwanted models, unless a call is under way: its end will do that."""
@@ -229,10 +228,18 @@ def _idle_worker(spec: InterpreterSpec) -> Worker:
     return worker
 
 
-def _fetch(exchange: IO[bytes], dtype: str, shape: tuple[int, ...]) -> Array:
-    result = np.empty(shape, dtype)
-    exchange.readinto(result)  # type: ignore[attr-defined]
-    return result
+def _fetch(exchange: IO[bytes], outputs: list[Any]) -> list[Array]:
+    """One run's results. Many share one block of memory, which takes far fewer page faults."""
+    waiting = [at for at, got in enumerate(outputs) if isinstance(got, tuple)]
+    for group in [waiting] if len(waiting) > _FEW_RESULTS else ([at] for at in waiting):
+        start, (dtype, shape, last) = outputs[group[0]][2], outputs[group[-1]]
+        block = np.empty(last - start + np.dtype(dtype).itemsize * math.prod(shape), np.uint8)
+        exchange.seek(start)
+        exchange.readinto(block)  # type: ignore[attr-defined]
+        for at in group:
+            dtype, shape, position = outputs[at]
+            outputs[at] = np.ndarray(shape, dtype, block, position - start)
+    return outputs
 
 
 def _environment(runtime: Runtime) -> dict[str, str]:

@@ -70,6 +70,15 @@ def activation_grid(graph: Graph, key: Key) -> Quantization | None:
     return grid
 
 
+def tensor_grid(graph: Graph, key: Key) -> TensorGrid | None:
+    """The grid of an integer tensor with a single scale."""
+    dtype = graph.tensor(key).dtype
+    grid = activation_grid(graph, key) if dtype.kind == "int" else None
+    if grid is None or grid.scale.size != 1:
+        return None
+    return TensorGrid(dtype, grid.scale.item(), grid.zero_point.item())
+
+
 class _Simulation:
     def __init__(self, graph: Graph, number: int) -> None:
         self.graph, self.number, self.editor = graph, number, Editor(graph, number)

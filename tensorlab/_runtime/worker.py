@@ -20,8 +20,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Layout = tuple[str, tuple[int, ...]]
-"""The type and shape of an array that waits in the exchange file."""
+Layout = tuple[str, tuple[int, ...], int]
+"""The type, shape and position of an array that waits in the exchange file."""
 
 # The second resolver leaves out XNNPACK, which refuses some models that the plain kernels run and
 # reports its failures under no operator's number.
@@ -29,6 +29,7 @@ _RESOLVERS = {
     "reference": ("BUILTIN_REF",),
     "optimized": ("AUTO", "BUILTIN_WITHOUT_DEFAULT_DELEGATES"),
 }
+_ALIGNMENT = 64
 _PIPE_BYTES = 1 << 12
 """Larger results go through a file, which takes a third of the time."""
 
@@ -180,14 +181,15 @@ class Host:
     def _hand_over(self, result: Array) -> Array | Layout:
         if result.dtype.kind not in "biufc" or result.nbytes <= _PIPE_BYTES:
             return result.copy()
-        rest, start = result.data.cast("B"), self._exchange.tell()
+        rest = result.data.cast("B")
+        start = self._exchange.seek(-self._exchange.tell() % _ALIGNMENT, os.SEEK_CUR)
         try:
             while rest:
                 rest = rest[self._exchange.write(rest) :]
         except OSError:  # the disk is full, and the pipe is only slower
             self._exchange.seek(start)
             return result.copy()
-        return result.dtype.str, result.shape
+        return result.dtype.str, result.shape, start
 
 
 def _listen(requests: "queue.SimpleQueue[Any]", folder: Path) -> None:

@@ -169,3 +169,48 @@ def test_dynamic_trials_are_runs_of_the_hybrid_model(scheme):
     got = np.array([hybrid.run(x).outputs[0].values[0] for x in DATA])
     frame = m.sensitivity(DATA, scheme, activations="dynamic").set_index("name")
     assert frame.sqnr["w1"] == pytest.approx(sqnr(logits(m), got), abs=0.01)
+
+
+def pooled():
+    """A pool, which must keep its input's grid, and then two operators that stay float."""
+    b = Builder()
+    window = {"filter_width": 8, "filter_height": 8, "stride_w": 1, "stride_h": 1}
+    x = b.input("x", (1, 8, 8, 3))
+    x = b.op("AVERAGE_POOL_2D", [x], "pool", (1, 1, 1, 3), padding="VALID", **window)
+    x = b.op("RESHAPE", [x, b.ints("shape", [1, 3])], "flat", (1, 3))
+    x = b.op("SIN", [b.op("SIN", [x], "sine", (1, 3))], "second", (1, 3))
+    return b.model(b.op("FULLY_CONNECTED", [x, b.weight("w", 4, 3), -1], "y", (1, 4)))
+
+
+@pytest.mark.parametrize("ranges", [None, {"x": (-20, 20)}])
+def test_activations_are_tried_on_the_grids_that_quantize_gives(ranges):
+    m = pooled()
+    frame = m.sensitivity(IMAGES, [], activations="int8", ranges=ranges).set_index("name")
+    assert sorted(frame.index) == ["flat", "pool", "second", "x", "y"]
+    assert frame.operator[["pool", "y"]].tolist() == ["AVERAGE_POOL_2D", "FULLY_CONNECTED"]
+    step = np.ptp(ranges["x"] if ranges else IMAGES) / 255
+    means = IMAGES.mean((1, 2, 3), dtype=float)
+    wanted, got = (
+        np.sin(np.sin(x)) @ m["w"].values.T for x in (means, np.round(means / step) * step)
+    )
+    assert frame.sqnr["pool"] == frame.sqnr["flat"] == pytest.approx(sqnr(wanted, got), abs=0.05)
+
+
+def test_a_type_that_the_target_lacks_is_tried_on_each_own_range():
+    frame = mlp().sensitivity(DATA, [], activations="uint8")
+    assert len(frame) == 3 and frame.note.str.contains("on its own range").all()
+
+
+def test_ranges_need_integer_activations():
+    with pytest.raises(tl.ArgumentError, match="ranges would change nothing"):
+        mlp().sensitivity(DATA, ranges={"x": (0, 1)})
+
+
+def test_of_many_rows_the_leaders_are_exact_and_the_rest_say_that_they_are_not(monkeypatch):
+    monkeypatch.setattr("tensorlab._analysis.sensitivity._CONFIRMED", 2)
+    data = np.random.default_rng(1).normal(size=(12, 1, 32)).astype(np.float32)
+    schemes = ["int3", "int4", "int5", "int6", "int8"]
+    quick, exact = (mlp().sensitivity(data, schemes, trial_samples=n) for n in (None, 12))
+    assert quick.head(2).equals(exact.head(2)) and (exact.note == "").all()
+    assert quick.note.iloc[-1] == "estimated from 4 of the 12 samples"
+    np.testing.assert_allclose(quick.sqnr, exact.sqnr, atol=3)

@@ -13,7 +13,7 @@ from tensorlab._core.dtypes import Array
 from tensorlab._numerics.arithmetic import frozen
 from tensorlab._numerics.error import ErrorSums
 
-_COUNT, _SIGNAL, _NOISE, _ABSOLUTE, _LARGEST, _LOW, _HIGH = 0, 1, 4, 5, 6, 9, 10
+_COUNT, _SIGNAL, _NOISE, _ABSOLUTE, _LARGEST, _FIELDS = 0, 1, 4, 5, 6, 9
 _MEANS = ("mpeir", "mse", "tae", "steps")
 _TYPES = ("float32", "int8", "uint8", "int16")
 _FLOATS = np.array([1, 0, -np.inf, np.inf, -np.inf, np.inf], np.float32)
@@ -41,7 +41,8 @@ class SampleSums:
         from tensorlab._compute.compare_loops import compare_values
 
         self._loop = compare_values
-        self.table, self.steps = np.zeros((3, pairs, _HIGH + 1)), np.full(pairs, np.nan)
+        self.table = np.zeros((3, pairs, _FIELDS))
+        self.steps, self.widths = np.full((2, pairs), np.nan)
 
     def measure(self, at: int, a: Array, b: Array, between: Array | None, grid: Array) -> bool:
         """Whether that worked: huge, tiny and non-finite values take more care than this."""
@@ -56,6 +57,7 @@ class SampleSums:
         if grid is not _FLOATS:
             self.steps[at] = grid[0]
         if math.isfinite(rows.sum()) and rows[0, _SIGNAL] > _FAINTEST * a.size:
+            self.widths[at] = min(a.max(), grid[5]) - max(a.min(), grid[4])
             return True
         rows[:] = 0
         return False
@@ -74,11 +76,11 @@ class BatchTotals:
         whole = sample.table[0].T
         with np.errstate(all="ignore"):
             mse = whole[_NOISE] / whole[_COUNT]
-            mpeir = whole[_LARGEST] / (whole[_HIGH] - whole[_LOW] + RANGE_FLOOR)
+            mpeir = whole[_LARGEST] / (sample.widths + RANGE_FLOOR)
             each = np.array([mpeir, mse, whole[_ABSOLUTE], mse / sample.steps**2])
         known = np.isfinite(each) & (whole[_COUNT] > 0)
         filled = (np.where(known, each, blank) for blank in (0, np.inf, -np.inf))
-        return cls(sample.table[..., :_LOW], np.array([next(filled), known, *filled]))
+        return cls(sample.table, np.array([next(filled), known, *filled]))
 
     def merge(self, later: Self) -> None:
         largest = np.maximum(self.sums[..., _LARGEST], later.sums[..., _LARGEST])

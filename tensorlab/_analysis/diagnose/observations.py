@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tensorlab._analysis.diagnose.sources import ends_of, tensor_grid
+from tensorlab._analysis.diagnose.sources import ends_of
 from tensorlab._analysis.diagnose.twin import Twin
 from tensorlab._compute.progress import track
 from tensorlab._core.data import TensorData
@@ -17,6 +17,7 @@ from tensorlab._passes.integer.finite_masks import HUGE
 from tensorlab._passes.integer.visible import EVERYTHING, Interval, visible_ranges
 from tensorlab._runtime.frames import Sample
 from tensorlab._runtime.session import Session
+from tensorlab._runtime.simulation import tensor_grid
 
 _KEPT_VALUES = 1 << 17
 """Of each tensor, over all samples."""

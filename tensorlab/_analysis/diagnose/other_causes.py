@@ -9,7 +9,6 @@ from tensorlab._analysis.compare import compare
 from tensorlab._analysis.compare.cut import cut_apart
 from tensorlab._analysis.diagnose.fixes import Fixes
 from tensorlab._analysis.diagnose.outputs import BothModels, Run, Yardstick
-from tensorlab._analysis.diagnose.sources import tensor_grid
 from tensorlab._analysis.diagnose.twin import Twin
 from tensorlab._analysis.diagnose.wording import Explanation, decibels, number, percent, span
 from tensorlab._analysis.sensitivity.metrics import energies, sqnr_of
@@ -21,6 +20,7 @@ from tensorlab._ops.operators import rule_of
 from tensorlab._runtime.frames import like, state_positions
 from tensorlab._runtime.input_ranges import held_range
 from tensorlab._runtime.session import Session
+from tensorlab._runtime.simulation import tensor_grid
 
 _OUTSIDE, _SLIVER = 0.1, 0.25
 """In widths of an input's range."""

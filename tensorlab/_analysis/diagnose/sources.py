@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from tensorlab._core.data import TensorData
-from tensorlab._core.graph import Graph, Key, Operator
+from tensorlab._core.graph import Key, Operator
 from tensorlab._formats.constants import load
 from tensorlab._formats.grids import CONVERSIONS
 from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.entry import Entry
 from tensorlab._ops.operators import rule_of
 from tensorlab._passes.integer.visible import CLAMPS
-from tensorlab._runtime.simulation import activation_grid
+from tensorlab._runtime.simulation import tensor_grid
 from tensorlab._runtime.trials import Alterations
 from tensorlab._targets import Target
 
@@ -48,15 +48,6 @@ def together(sources: Iterable[Source]) -> Alterations:
 def find_sources(entry: Entry, target: Target, weights: Mapping[Key, TensorData]) -> list[Source]:
     """`weights` are the model's constants that differ from the reference's."""
     return _Ties(entry, target).sources(weights)
-
-
-def tensor_grid(graph: Graph, key: Key) -> TensorGrid | None:
-    """The grid of an integer tensor with a single scale."""
-    dtype = graph.tensor(key).dtype
-    grid = activation_grid(graph, key) if dtype.kind == "int" else None
-    if grid is None or grid.scale.size != 1:
-        return None
-    return TensorGrid(dtype, grid.scale.item(), grid.zero_point.item())
 
 
 def data_inputs(op: Operator) -> list[int]:

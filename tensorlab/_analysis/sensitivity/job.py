@@ -9,6 +9,7 @@ from numbers import Integral
 import pandas as pd
 
 from tensorlab._analysis.calibration import calibrate
+from tensorlab._analysis.calibration.ranges import read_ranges
 from tensorlab._analysis.sensitivity.metrics import Metric, metric_for
 from tensorlab._core.dtypes import FLOAT32, TargetName
 from tensorlab._core.errors import (
@@ -44,6 +45,8 @@ class SensitivityJob:
     signature: str | None
     trial_samples: int | None
     executor: Executor | None
+    given_ranges: object = None
+    """The user's own, which win over calibrated ones."""
 
     @property
     def is_integer(self) -> bool:
@@ -52,9 +55,15 @@ class SensitivityJob:
     @cached_property
     def ranges(self) -> pd.DataFrame:
         method, signature = TARGETS[self.target].calibration, self.signature
-        return calibrate(
+        table = calibrate(
             self.graph, self.samples, method, signature=signature, executor=self.executor
         )
+        given = {} if self.given_ranges is None else read_ranges(self.graph, self.given_ranges)
+        for (number, index), ends in given.items():
+            table.loc[(table["subgraph"] == number) & (table["id"] == index), ["min", "max"]] = (
+                ends[:2]
+            )
+        return table
 
     def schemes(self, asked: object) -> list[Scheme]:
         """The schemes that the user listed, or else the target's usual ones."""
@@ -101,11 +110,17 @@ def prepare_job(
     signature: str | None = None,
     trial_samples: object = None,
     executor: Executor | None = None,
+    ranges: object = None,
 ) -> SensitivityJob:
     chosen = TARGETS[choose_target(target, graph.target)]
     if isinstance(activations, bool):
         activations = next(iter(chosen.weights)) if activations else None
     kind = None if activations is None else check_choice("activations", activations, ACTIVATIONS)
+    if ranges is not None and kind in (None, "dynamic"):
+        raise ArgumentError(
+            'ranges would change nothing, as only weights are tried: add activations="int8" '
+            '(or "uint8", "int16")'
+        )
     entry = entry_of(graph, signature)
     others = {each.subgraph for each in graph.signatures} - {entry.subgraph}
     weights = quantizable(graph)
@@ -130,6 +145,7 @@ def prepare_job(
         signature,
         None if trial_samples is None else positive("trial_samples", trial_samples),
         executor,
+        ranges,
     )
 
 

@@ -17,7 +17,9 @@ from tensorlab._runtime.session import Session
 
 Outputs = Sequence[TensorData]
 
-_OTHER_COLUMNS = {"subgraph", "id", "name", "kind", "scheme", "nbytes", "note", "chosen", "sqnr"}
+_OTHER_COLUMNS = {
+    "subgraph", "id", "name", "kind", "scheme", "nbytes", "note", "chosen", "sqnr", "operator",
+}  # fmt: skip
 _LEAST_PROBABILITY = 1e-12
 
 

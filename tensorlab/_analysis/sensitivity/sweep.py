@@ -1,12 +1,14 @@
 """Running one trial for each choice of tensor and scheme, here or on an executor."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from tensorlab._analysis.gptq import TensorScheme
+from tensorlab._analysis.sensitivity.grids import repeats
 from tensorlab._analysis.sensitivity.metrics import Metric, OutputScore, Scorer
 from tensorlab._compute.progress import track
 from tensorlab._core.data import TensorData
@@ -19,9 +21,8 @@ from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._numerics.gptq import uncompensated
 from tensorlab._numerics.tensor import quantize
 from tensorlab._passes.constants import Constant
-from tensorlab._runtime.loop import feed
 from tensorlab._runtime.samples import Sample
-from tensorlab._runtime.trials import Alterations, Trials
+from tensorlab._runtime.trials import Alterations, Trials, span_of
 
 _LABEL = "Measuring tensors"
 _TASKS = 8
@@ -52,15 +53,24 @@ def sweep(
     metric: Metric,
     choices: list[TensorScheme],
     executor: Executor | None,
-) -> list[Effect]:
+) -> dict[TensorScheme, Effect]:
     """The effect of each choice alone, in order."""
+    same = repeats(graph, given.grids)
+    twins = {choice: choice._replace(key=same.get(choice.key, choice.key)) for choice in choices}
+    tried = sorted(dict.fromkeys(twins.values()), key=lambda choice: span_of(graph, [choice.key]))
     if executor is None:
-        return _try_each(metric, graph, given, track(choices, _LABEL))
-    size = min(math.ceil(len(choices) / _TASKS), _TRIALS_IN_A_TASK)
-    tasks = [choices[at : at + size] for at in range(0, len(choices), size)]
-    # The metric goes with the task, as Dask can pickle a notebook's functions and we cannot.
-    done = run_shared(partial(_try_each, metric), [graph, given], tasks, _LABEL, executor)
-    return [effect for effects in done for effect in effects]
+        done = [_try_each(metric, graph, given, tried, is_tracked=True)]
+    else:
+        size = min(math.ceil(len(tried) / _TASKS), _TRIALS_IN_A_TASK)
+        tasks = [tried[at : at + size] for at in range(0, len(tried), size)]
+        # The metric goes with the task, as Dask can pickle a notebook's functions and we cannot.
+        done = list(run_shared(partial(_try_each, metric), [graph, given], tasks, _LABEL, executor))
+    effects = dict(zip(tried, chain.from_iterable(done), strict=True))
+    for choice, twin in twins.items():
+        if twin != choice:
+            nbytes = given.grids[choice.key].dtype.nbytes(graph.tensor(choice.key).count)
+            effects[choice] = effects[twin]._replace(nbytes=nbytes)
+    return {choice: effects[choice] for choice in choices}
 
 
 def stored_bytes(data: TensorData) -> int:
@@ -75,11 +85,15 @@ def stored_bytes(data: TensorData) -> int:
 
 
 def _try_each(
-    metric: Metric, graph: Graph, given: TrialInputs, choices: Iterable[TensorScheme]
+    metric: Metric,
+    graph: Graph,
+    given: TrialInputs,
+    choices: list[TensorScheme],
+    is_tracked: bool = False,
 ) -> list[Effect]:
     effects = []
-    with Trials(graph, given.samples, given.signature) as trials:
-        for choice in choices:
+    with Trials(graph, given.samples, given.signature, expected=len(choices)) as trials:
+        for choice in track(choices, _LABEL) if is_tracked else choices:
             (key, scheme), scorer = choice, Scorer(metric)
             with collecting_warnings() as notes:
                 if grid := given.grids.get(key):
@@ -92,6 +106,7 @@ def _try_each(
                     hybrid = given.target if given.is_dynamic else None
                     outputs = trials.run(Alterations({key: data}), hybrid)
                     nbytes = stored_bytes(data)
-            feed(list, zip(trials.baseline, outputs, strict=True), scorer)
+            for sides in zip(trials.baseline, outputs, strict=True):
+                scorer.add(sides)
             effects.append(Effect(scorer.score, nbytes, "; ".join(notes)))
     return effects

@@ -18,6 +18,7 @@ from tensorlab._optimize.pipeline import Built
 from tensorlab._optimize.plan.candidates import Candidates, Verified
 from tensorlab._optimize.plan.effects import Effects, rows_of, runnable
 from tensorlab._optimize.plan.sizes import format_for_target
+from tensorlab._optimize.trial_grids import quantized_for_trials
 from tensorlab._targets import TARGETS
 
 FRONTIER_POINTS = 24
@@ -100,7 +101,7 @@ def _measure(
         smallest = _candidates(job, Effects(job, unmeasured), format).size(0)
         if smallest > max_bytes:
             raise _too_small(job.original.name, max_bytes, smallest)
-    return sensitivity(job, usable)
+    return sensitivity(job, usable, quantized_for_trials(job, as_planned=True), for_plan=True)
 
 
 def _candidates(job: SensitivityJob, effects: Effects, format: Format) -> Candidates:
