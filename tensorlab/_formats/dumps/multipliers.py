@@ -1,23 +1,22 @@
 """The fixed-point factors with which an integer layer rescales its accumulator."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from tensorlab._core.dtypes import Array
+from tensorlab._core.fixed_point import q31
 from tensorlab._core.graph import ABSENT, Graph, Operator, Subgraph, Tensor
 from tensorlab._formats.dumps.description import Json
 from tensorlab._ops.operators import fused_activation, rule_of
 
 
-def q31(factors: Array) -> tuple[Array, Array]:
-    """Multipliers and shifts with `factor = multiplier * 2**(shift - 31)`, as in TFLite."""
-    fraction, shift = np.frexp(np.asarray(factors, np.float64))
-    multiplier = np.floor(fraction * 2**31 + 0.5).astype(np.int64)
-    carry = multiplier == 2**31
-    multiplier, shift = np.where(carry, 2**30, multiplier), shift + carry
-    vanishes = shift < -31
-    return np.where(vanishes, 0, multiplier), np.where(vanishes, 0, shift)
+def rounding_of(op: Operator, tensors: Sequence[Tensor], *, is_micro: bool) -> str:
+    """Which of `ROUNDINGS` LiteRT's reference kernel or TFLite Micro's uses, as usually built."""
+    if op.type == "FULLY_CONNECTED" and not is_micro:
+        return "float"
+    is_sum = op.type == "BATCH_MATMUL" or rule_of(op).affine is not None
+    return "short" if is_sum and tensors[op.outputs[0]].dtype.name == "int16" else "double"
 
 
 def integer_layers(graph: Graph) -> Iterator[Json]:

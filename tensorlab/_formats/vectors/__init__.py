@@ -1,0 +1,106 @@
+"""A folder of golden vectors: files for each layer, and `manifest.json`."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorlab._core.data import TensorData
+from tensorlab._core.errors import ArgumentError, UnsupportedError, check_choice, warn
+from tensorlab._core.fixed_point import ROUNDINGS
+from tensorlab._core.integer_layer import IntegerLayer
+from tensorlab._core.layouts import Layout
+from tensorlab._formats.dumps import manifest
+from tensorlab._formats.dumps.description import Json
+from tensorlab._formats.dumps.folders import safe_stem
+from tensorlab._formats.files import PathLike, atomic_folder
+from tensorlab._formats.vectors import c_headers, hex_files
+
+MARK, VERSION = "tensorlab_vectors", 1
+
+
+class LeftOut(NamedTuple):
+    operator: int
+    type: str
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Style:
+    format: str
+    word_bits: int | None = None
+    layout: Layout | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("format", self.format, ("c", "hex", "npz"))
+        if self.format != "hex" and (self.word_bits, self.layout) != (None, None):
+            raise ArgumentError("word_bits and layout are for format='hex'")
+        hex_files.check_options(self.word_bits, self.layout)
+
+
+def write_vectors(
+    path: PathLike, found: Iterable[IntegerLayer | LeftOut], style: Style, facts: Json
+) -> list[tuple[object, ...]]:
+    """Returns the operator, type, name, file, rounding and note of each."""
+    layers: list[Json] = []
+    left_out: list[LeftOut] = []
+    with atomic_folder(path) as folder:
+        for layer in found:
+            if isinstance(layer, LeftOut):
+                left_out.append(layer)
+            else:
+                layers.append(_write_layer(folder, layer, style))
+        if not layers:
+            first = left_out[0]
+            raise UnsupportedError(
+                f"there are no vectors for operator {first.operator}, {first.type}: {first.reason}"
+            )
+        if style.format == "c":
+            c_headers.write_checker(folder, [layer["file"] for layer in layers])
+        arrays = [array for layer in layers for array in layer["arrays"].values()]
+        if style.layout is not None and not any("layout" in array for array in arrays):
+            warn(f"no array has the dims of the layout {style.layout!r}, so all keep their order")
+        document = {MARK: VERSION, "format": style.format, **facts, "rounding_rules": ROUNDINGS}
+        document |= {"layers": layers, "left_out": [each._asdict() for each in left_out]}
+        (folder / manifest.NAME).write_text(json.dumps(document, indent=1), encoding="ascii")
+    fields = ("operator", "type", "name", "file", "rounding", "note")
+    rows = [tuple(layer[field] for field in fields) for layer in layers]
+    return sorted([*rows, *((*each[:3], "", None, each.reason) for each in left_out)])
+
+
+def _write_layer(folder: Path, layer: IntegerLayer, style: Style) -> Json:
+    stem = f"op{safe_stem(layer.operator, layer.name)}".replace("-", "_")
+    arrays = {role: _described(layer, role, data) for role, data in layer.arrays.items()}
+    if style.format == "c":
+        file = f"{stem}.h"
+        c_headers.write_layer(folder / file, layer)
+    elif style.format == "npz":
+        file = f"{stem}.npz"
+        stored = {role: data.stored() for role, data in layer.arrays.items()}
+        np.savez(folder / file, **stored, **layer.parameters)  # type: ignore[arg-type]
+    else:
+        file = f"{stem}.*.hex"
+        for role, data in layer.arrays.items():
+            name = f"{stem}.{role}.hex"
+            arrays[role] |= hex_files.write(folder / name, data, style.word_bits, style.layout)
+    return {
+        **{field: getattr(layer, field) for field in ("operator", "type", "name", "kernel")},
+        "file": file,
+        "rounding": layer.rounding,
+        "note": layer.note,
+        "parameters": dict(layer.parameters),
+        "arrays": arrays,
+    }
+
+
+def _described(layer: IntegerLayer, role: str, data: TensorData) -> Json:
+    facts: Json = {"dtype": data.dtype.numpy.name, "shape": data.shape, "dims": data.dims}
+    if role in layer.ids:
+        facts |= {"id": layer.ids[role], "name": data.name}
+    if (q := data.quantization) is not None and q.block_shape is None:
+        facts |= {"scale": q.scale.tolist(), "zero_point": q.zero_point.tolist()}
+    return facts
