@@ -15,7 +15,8 @@ TOP = """compare from_recipe open read_dump read_plan sample sample_data survey 
 ERRORS = """TensorlabError TensorlabWarning ArgumentError ArgumentTypeError FileError FormatError
     MissingExtraError MissingFileError RunError TensorKeyError UnsupportedError"""
 MODEL = """files labels
-    buffer calibrate changes dequantize dump extract fold_batch_norms format info inputs
+    buffer calibrate changes dequantize dump dump_vectors
+    extract fold_batch_norms format info inputs
     inspect lint
     metadata operator_codes operators optimize outputs plan quantize refill replace run save
     sensitivity signatures stats steps subgraphs tensors to_qconfig to_recipe version with_batch

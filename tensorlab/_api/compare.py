@@ -2,6 +2,7 @@
 
 import os
 from concurrent.futures import Executor
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -9,12 +10,14 @@ import pandas as pd
 from tensorlab._api.model import Model
 from tensorlab._api.trace import Trace
 from tensorlab._core.errors import ArgumentTypeError
+from tensorlab._core.graph import Graph
 from tensorlab._formats.c_arrays import has_c_suffix
 from tensorlab._formats.dumps.payload import head
 from tensorlab._formats.files import PathLike, as_path
 from tensorlab._formats.flatbuffer.identify import format_in
 from tensorlab._formats.flatbuffer.reader import read_model
 from tensorlab._formats.sources import open_source
+from tensorlab._ops.entry import entry_of
 
 if TYPE_CHECKING:
     from tensorlab._analysis.compare.activations import Side
@@ -41,8 +44,10 @@ def compare(
 
     With dumps, the first row and `attrs["first_divergence"]` name the first layer whose largest
     error exceeds `tolerance`, a share of the tensor's largest magnitude. The default allows 0.001
-    and one quantization step. `signature` and `kernels` are as in `Model.run`. `visq` is a path
-    for the JSON of ONE's visq, with `visq_metric`: MPEIR, MSE, TAE or SRMSE.
+    and one quantization step, but raw `.bin` and `.hex` files of codes must match the reference
+    kernels exactly; `attrs["cause"]` names a slip that explains them. `signature` and
+    `kernels` are as in `Model.run`. `visq` is a path for the JSON of ONE's visq, with
+    `visq_metric`: MPEIR, MSE, TAE or SRMSE.
 
     >>> m = tl.sample()
     >>> small = m.quantize("int8", overrides={"pointwise/weight": "int4/tensor"})
@@ -53,8 +58,7 @@ def compare(
     from tensorlab._analysis import compare as analysis
 
     return analysis.compare(
-        _side(a),
-        _side(b),
+        *_sides(a, b, signature),
         data,
         signature=signature,
         kernels=kernels,
@@ -65,9 +69,21 @@ def compare(
     )
 
 
-def _side(given: object) -> "Side":
+def _sides(a: object, b: object, signature: str | None) -> tuple["Side", "Side"]:
+    """Dumps are read last, as the model may have to say what their bytes are."""
+    from tensorlab._analysis.compare.firmware import read_dumps
+
+    one, other = _side(a), _side(b)
+    models = [side for side in (one, other) if isinstance(side, Graph)]
+    entry = entry_of(models[0], signature) if len(models) == 1 else None
+    return (
+        read_dumps(one, entry) if isinstance(one, Path) else one,
+        read_dumps(other, entry) if isinstance(other, Path) else other,
+    )
+
+
+def _side(given: object) -> "Side | Path":
     from tensorlab._analysis.compare.dumps import Dump
-    from tensorlab._formats.dumps.read.reader import read_many
 
     if isinstance(given, Model):
         return given._graph
@@ -83,4 +99,4 @@ def _side(given: object) -> "Side":
         is_model = format_in(head(open_source(path), 8)) or has_c_suffix(path)
         if is_model or path.suffix.lower() in (".circle", ".tflite"):
             return read_model(path)
-    return Dump.of(path.name, read_many(path))
+    return path

@@ -5,6 +5,7 @@ What only some calls need is imported inside them, to keep `import tensorlab` qu
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import pandas as pd
@@ -303,10 +304,14 @@ class Model:
         True
         """
         from tensorlab._runtime.cache import prepared
+        from tensorlab._runtime.session import run_once
 
         kept = entry_of(self._graph, signature).resolve_kept(keep)
         session = prepared(self, self._graph, kept, signature, kernels)
-        return Trace(session.entry, session.run(inputs), session.kernels, session.reason)
+        sample = [array.copy() for array in session.fitted(inputs)]
+        values = session(sample)
+        rerun = partial(run_once, self._graph, signature, session.kernels, sample)
+        return Trace(session.entry, values, session.kernels, session.reason, rerun)
 
     def calibrate(
         self,
@@ -721,6 +726,39 @@ class Model:
         (32, 3, 3, 1)
         """
         return write_constants(self._graph, path, format, layout, scales=scales)
+
+    def dump_vectors(
+        self,
+        path: PathLike,
+        inputs: object,
+        *,
+        operators: int | str | Iterable[int | str] | None = None,
+        format: str = "c",
+        rounding: str = "double",
+        word_bits: int | None = None,
+        layout: str | None = None,
+        target: str | None = None,
+        signature: str | None = None,
+    ) -> pd.DataFrame:
+        """Write all that it takes to compute each integer layer of one run, and what it gives.
+
+        `operators` picks layers by number, type or output name. `format` is `"c"`, for headers
+        and a `check.c`; `"hex"`, for `$readmemh`, with `word_bits` and `layout`; or `"npz"`.
+        With `"double"` rounding the outputs are those of LiteRT's reference kernels, or of TFLite
+        Micro under that `target`; `"single"` rounds once, as TFLite's other build does. Returns a
+        row for each operator: its file and rounding, or why it was left out.
+
+        >>> inputs, _ = tl.sample_data()
+        >>> q = tl.sample().quantize(activations="int8", data=inputs[:8], target="litert")
+        >>> q.dump_vectors("golden/", inputs[:1], operators="conv")["file"].tolist()
+        ['op0000_conv.h']
+        """
+        from tensorlab._analysis.vectors import Style, dump_vectors
+
+        style = Style(format, word_bits, layout)
+        return dump_vectors(
+            self._graph, path, inputs, operators, style, rounding, target, signature
+        )
 
     def to_recipe(self, filler: "FillerLike" = None) -> str:
         """The model as text that `tl.from_recipe` and ONE's tflchef or circlechef read.

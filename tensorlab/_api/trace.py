@@ -1,6 +1,6 @@
 """What a run gives."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import pandas as pd
 import xarray as xr
@@ -29,8 +29,14 @@ class Trace:
     """
 
     def __init__(
-        self, entry: Entry, tensors: Mapping[Key, TensorData], kernels: str, reason: str | None
+        self,
+        entry: Entry,
+        tensors: Mapping[Key, TensorData],
+        kernels: str,
+        reason: str | None,
+        rerun: Callable[[list[Key]], Mapping[Key, TensorData]] | None = None,
     ) -> None:
+        self._rerun = rerun
         self._entry = entry
         self._graph = entry.graph
         self._tensors = tensors
@@ -67,6 +73,23 @@ class Trace:
         """
         items = ((key, role_of(self._graph, key), data) for key, data in self._tensors.items())
         return stats_frame(items, by)
+
+    def accumulator(self, key: KeyLike) -> xr.DataArray:
+        """The exact integer sums, bias included, that a layer rescales into the tensor `key`.
+
+        The layer is a convolution (plain, depthwise or transposed), a fully connected layer or a
+        matrix product. The sums are int32, or int64 for 16-bit inputs, and their scale is the
+        input's times the weight's. If the layer's input was not kept, the model is run again.
+
+        >>> inputs, _ = tl.sample_data()
+        >>> q = tl.sample().quantize(activations="int8", data=inputs[:8], target="litert")
+        >>> sums = q.run(inputs[:1]).accumulator("conv")
+        >>> sums.dtype.name, sums.tl.layout, sums.scale.dims
+        ('int32', 'NHWC', ('C',))
+        """
+        from tensorlab._analysis.vectors import accumulator
+
+        return to_array(accumulator(self._entry, self._entry.resolve(key), self._fetch))
 
     def dump(
         self,
@@ -112,6 +135,10 @@ class Trace:
 
     def _repr_html_(self) -> str:
         return trace_card(self._graph, self._tensors, self._entry.outputs, self._how).html()
+
+    def _fetch(self, keys: list[Key]) -> Mapping[Key, TensorData]:
+        is_kept = all(key in self._tensors for key in keys)
+        return self._tensors if is_kept or self._rerun is None else self._rerun(keys)
 
     @property
     def _how(self) -> str:

@@ -77,6 +77,16 @@ def dump(
     return _face(pick(model, tensor)).dump(output, scales=not no_scales, **options)
 
 
+def dump_vectors(
+    model: tl.Model, data: Any, output: Path, operators: Sequence[str] = (), **options: Any
+) -> pd.DataFrame:
+    from tensorlab._runtime.samples import samples
+
+    first = next(samples(model._graph, data, options.get("signature")))
+    chosen = [int(word) if word.isdecimal() else word for word in operators]
+    return model.dump_vectors(output, list(first), operators=chosen or None, **options)
+
+
 def quantize(
     model: tl.Model,
     override: Sequence[tuple[str, str | None]] = (),

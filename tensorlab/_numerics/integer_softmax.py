@@ -61,8 +61,10 @@ def int16_tables(precision: type) -> tuple[Array, Array]:
 
 def _table(f: Callable[[Array], Array], scale: float, zero_point: int, precision: type) -> Array:
     """Each entry leans by half of the error that interpolation makes at the next midpoint."""
-    low, high = precision(scale) * (np.array([-(2**15), 2**15 - 1], precision) - zero_point)
-    step, unit = (high - low) / _INTERVALS, precision(2 / 65535)
+    low, high = precision(np.float32(scale)) * (
+        np.array([-(2**15), 2**15 - 1], precision) - zero_point
+    )
+    step, unit = (high - low) / _INTERVALS, precision(np.float32(2 / 65535))
     gain = 65536 / (unit * (2**15 - 1) - unit * -(2**15))
     starts = low + np.arange(_INTERVALS + 1, dtype=precision) * step
     values, middles = f(starts) * gain, f(starts[:-1] + step / 2) * gain

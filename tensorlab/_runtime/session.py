@@ -70,10 +70,14 @@ class Session(AbstractContextManager["Session"]):
 
     def run(self, inputs: object) -> dict[Key, TensorData]:
         """The outputs and the kept tensors, which no later run touches."""
+        return self(self.fitted(inputs))
+
+    def fitted(self, inputs: object) -> list[Array]:
+        """A user's inputs as a sample, with a warning if they do not suit the input's range."""
         sample, watch = self.inputs.fit(inputs), RangeWatch(self.entry, [self.entry])
         watch.add(sample)
         watch.report()
-        return self(sample)
+        return sample
 
     def __call__(self, sample: Sequence[Array]) -> dict[Key, TensorData]:
         """Like `run`, for arrays of the right types; they may have any shapes."""
@@ -149,6 +153,13 @@ class Session(AbstractContextManager["Session"]):
         self.engine, self.reason = engine, refusal.reason
         warn(f"{self.graph.name} is simulated in float, as {self.reason}")
         return results
+
+
+def run_once(
+    graph: Graph, signature: str | None, kernels: str, sample: Sequence[Array], keep: Keep
+) -> dict[Key, TensorData]:
+    with Session(graph, keep, signature, kernels) as session:
+        return session(sample)
 
 
 def check_kernels(asked: str | None) -> str:

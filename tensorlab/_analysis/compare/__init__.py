@@ -13,6 +13,8 @@ import pandas as pd
 
 from tensorlab._analysis.compare.activations import Side, measure_activations
 from tensorlab._analysis.compare.alignment import Alignment
+from tensorlab._analysis.compare.dumps import Dump
+from tensorlab._analysis.compare.explaining import explain_divergence
 from tensorlab._analysis.compare.result import result_frame
 from tensorlab._analysis.compare.samples import sample_stream
 from tensorlab._analysis.compare.visq import METRICS, visq_text
@@ -21,6 +23,7 @@ from tensorlab._core.errors import ArgumentError, check_choice
 from tensorlab._formats.files import PathLike, atomic_write
 from tensorlab._runtime.samples import sample_count
 from tensorlab._runtime.session import check_kernels
+from tensorlab._targets import TARGETS
 
 
 def compare(
@@ -39,8 +42,13 @@ def compare(
     check_kernels(kernels)
     aligned = Alignment.of(a, b, signature)
     _check_tolerance(aligned, tolerance)
+    if any(isinstance(side, Dump) and side.is_exact for side in (a, b)) and aligned.lead.entry:
+        kernels = kernels or TARGETS[aligned.lead.entry.graph.target].kernels or "reference"
+        tolerance = tolerance or 0
     check_overlap(aligned, will_run=data is not None or aligned.has_dump)
     stream = sample_stream(aligned, data)
+    if dumped := list(stream) if aligned.has_dump and stream is not None else []:
+        stream = iter(dumped)
     if visq is not None and stream is None:
         raise ArgumentError("visq's file holds the errors of activations: pass `data` too")
     # The file is opened first, so that a wrong path does not cost a long run.
@@ -54,7 +62,10 @@ def compare(
         if file:
             named = {aligned.a.tensor(p.a).name: measured[p] for p in aligned.computed}
             file.write(visq_text(a.name, named, metric).encode())
-    return result_frame(aligned, measured, ran=stream is not None, tolerance=tolerance)
+    frame = result_frame(aligned, measured, ran=stream is not None, tolerance=tolerance)
+    if dumped:
+        explain_divergence(frame, aligned, dumped[0], kernels)
+    return frame
 
 
 def _check_tolerance(aligned: Alignment, tolerance: object) -> None:

@@ -21,6 +21,8 @@ class Dump:
 
     name: str
     tensors: Mapping[Key, TensorData]
+    is_exact: bool = False
+    """Whether these are a firmware's integer codes, which should equal the model's bit for bit."""
 
     @classmethod
     def of(cls, name: str, items: Iterable[tuple[Key | None, TensorData]]) -> "Dump":

@@ -25,7 +25,10 @@ from tensorlab._ops.entry import Entry, entry_of
 from tensorlab._runtime.session import Session
 from tensorlab._targets import TARGETS, choose_target
 
-_COLUMNS = {"operator": "int64", **dict.fromkeys(["type", "name", "file", "rounding", "note"], object)}
+_COLUMNS = {
+    "operator": "int64",
+    **dict.fromkeys(["type", "name", "file", "rounding", "note"], object),
+}
 
 
 def dump_vectors(
@@ -52,7 +55,9 @@ def dump_vectors(
     facts = {"model": graph.name, "subgraph": entry.subgraph, "kernels": kernels}
     found = track(_layers(replay, chosen, rounding), "Computing layers", len(chosen))
     rows = write_vectors(path, found, style, facts | {"rounding": rounding})
-    frame = typed_frame(([printable(c) if isinstance(c, str) else c for c in r] for r in rows), _COLUMNS)
+    frame = typed_frame(
+        ([printable(c) if isinstance(c, str) else c for c in r] for r in rows), _COLUMNS
+    )
     if left_out := Counter(frame["type"][frame["file"] == ""]):
         kinds = ", ".join(f"{count} {type}" for type, count in left_out.items())
         warn(f"no vectors were written for {kinds}: the table and the manifest say why")
@@ -107,7 +112,9 @@ def _chosen(entry: Entry, operators: object) -> set[int]:
 def _producer(entry: Entry, key: Key) -> int:
     producers = entry.graph.subgraphs[entry.subgraph].producers
     if key[0] != entry.subgraph or key[1] not in producers:
-        raise ArgumentError(f"no operator writes {mention(entry.graph, key)}: name a layer's output")
+        raise ArgumentError(
+            f"no operator writes {mention(entry.graph, key)}: name a layer's output"
+        )
     return producers[key[1]]
 
 
@@ -117,7 +124,9 @@ def accumulator(entry: Entry, key: Key, fetch: Callable[[list[Key]], Values]) ->
     op = graph.subgraphs[entry.subgraph].operators[index]
     subject = f"{mention(graph, key)} has no accumulator"
     if op.type not in layers.LINEAR:
-        raise UnsupportedError(f"{subject}: it is written by {op.label}, not by {', '.join(layers.LINEAR)}")
+        raise UnsupportedError(
+            f"{subject}: it is written by {op.label}, not by {', '.join(layers.LINEAR)}"
+        )
     keys = [(entry.subgraph, tensor) for tensor in (*op.inputs, key[1]) if tensor >= 0]
     values = fetch([key for key in keys if not graph.tensor(key).is_constant])
     try:

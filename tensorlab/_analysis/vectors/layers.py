@@ -43,8 +43,8 @@ class Dialect(NamedTuple):
     rounding: str = "double"
     precision: type = np.float64
     """Of the products and quotients of scales."""
-    has_shortcut: bool = False
-    """Whether RELU6 skips rescaling, and ADD and SUB just shift between powers of two."""
+    is_micro: bool = False
+    """TFLite Micro has its own RELU6 and softmax tables, and no ADD that only shifts."""
 
 
 @dataclass
@@ -90,7 +90,14 @@ class _Builder:
         rounding = self.dialect.rounding if "multiplier" in self.arrays else None
         name, type = self.arrays["output"].name, self.op.type
         return IntegerLayer(
-            self.call.index, type, name, self.kernel, self.arrays, self.parameters, rounding, self.ids
+            self.call.index,
+            type,
+            name,
+            self.kernel,
+            self.arrays,
+            self.parameters,
+            rounding,
+            self.ids,
         )
 
     def operand(self, role: str, index: int) -> Quantization:
@@ -120,7 +127,9 @@ class _Builder:
             raise UnsupportedError(f"no integer kernel applies a fused {activation}")
         limits, zero = self.arrays["output"].dtype.limits, self.parameters["output_zero_point"]
         for name, bound, limit in zip(("min", "max"), _BOUNDS[activation], limits, strict=True):
-            code = limit if bound is None else zero + nearest(np.float32(bound) / np.float32(self.y))
+            code = (
+                limit if bound is None else zero + nearest(np.float32(bound) / np.float32(self.y))
+            )
             self.parameters[f"output_{name}"] = int(np.clip(code, *limits))
 
     def vector(self, role: str, values: ArrayLike, dtype: type = np.int32) -> None:
@@ -189,7 +198,9 @@ class _Builder:
         fits = self.arrays["input"].dtype.bits <= 8 and np.abs(sums).max() < 2**31
         q = Quantization(scale, axis=sums.ndim - 1) if scale.size > 1 else Quantization(scale)
         name = f"{self.arrays['output'].name}/accumulator"
-        return TensorData.of(sums.astype(np.int32) if fits else sums, name, dims=dims, quantization=q)
+        return TensorData.of(
+            sums.astype(np.int32) if fits else sums, name, dims=dims, quantization=q
+        )
 
 
 def _linear(b: _Builder) -> None:
@@ -201,7 +212,8 @@ def _linear(b: _Builder) -> None:
 def _add(b: _Builder) -> None:
     b.kernel, other = b.op.type.lower(), float(b.activation("other", b.op.input(1)))
     x, y, is_narrow = float(b.x), float(b.y), b.arrays["output"].dtype.bits == 8
-    if b.dialect.has_shortcut and not is_narrow and all(_is_power_of_two(s) for s in (x, other, y)):
+    may_shift = b.op.option("pot_scale_int16") and not (is_narrow or b.dialect.is_micro)
+    if may_shift and all(map(_is_power_of_two, (x, other, y))):
         b.parameters["left_shift"] = 0
         b.multipliers([2**31 - 1] * 3, nearest(np.log2([x / y, other / y, 1])))
         return
@@ -237,13 +249,13 @@ def _mean(b: _Builder) -> None:
 
 
 def _softmax(b: _Builder) -> None:
-    b.kernel, step = "softmax", b.x * b.dialect.precision(b.op.option("beta", 1.0))
+    b.kernel, beta = "softmax", b.op.option("beta", 1.0)
     if b.arrays["input"].dtype.bits == 8:
-        b.vector("table", integer_softmax.exponentials(float(step)))
+        b.vector("table", integer_softmax.exponentials(float(b.x) * beta))
         b.parameters["output_zero_point"] = b.parameters["output_min"]
         return
-    b.factors(float(step) / (10 / 65535))
-    tables = integer_softmax.int16_tables(np.float32)
+    b.factors(float(b.x * b.dialect.precision(beta)) / (10 / 65535))
+    tables = integer_softmax.int16_tables(np.float32 if b.dialect.is_micro else np.float64)
     for role, table in zip(("table", "inverse_table"), tables, strict=True):
         b.vector(role, table, np.int16)
 
@@ -255,7 +267,7 @@ def _rectifier(b: _Builder) -> None:
         factors.append(b.x * b.activation("other", b.op.input(1)) / b.y)
     elif b.op.type == "LEAKY_RELU":
         factors.append(b.x * b.dialect.precision(b.op.option("alpha", 0.0)) / b.y)
-    elif b.op.type == "RELU6" and b.dialect.has_shortcut:
+    elif b.op.type == "RELU6" and b.dialect.is_micro:
         b.y, factors = b.x, [np.float64(1)]
         b.parameters["output_zero_point"] = b.parameters["input_zero_point"]
     b.clamp(b.op.type if b.op.type in _BOUNDS else "NONE")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import product, starmap
 
 import numpy as np
 
@@ -25,11 +25,9 @@ from tensorlab._runtime.session import Session
 
 Values = Mapping[Key, TensorData]
 
-_IN_FLOAT32 = {
-    False: {"MUL", "BATCH_MATMUL", "RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "LEAKY_RELU", "PRELU", "SOFTMAX"},
-    True: {"BATCH_MATMUL", "RELU"},
-}
-"""The operators whose factor is worked out in single precision, by whether on TFLite Micro."""
+_IN_FLOAT32 = {"BATCH_MATMUL", "LEAKY_RELU", "RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1"}
+"""The operators whose factor both runtimes work out in single precision."""
+_IN_FLOAT32_ON_LITERT = {"MUL", "PRELU", "SOFTMAX"}
 
 
 class Replay:
@@ -51,14 +49,18 @@ class Replay:
         return OperatorRun(index, self.operators[index], value, partial(self._tabulate, index))
 
     def dialect(self, index: int) -> Dialect:
-        """One in which the layer gives the runtime's output, bit for bit."""
-        run = self.run_of(index)
-        for dialect in self._dialects(index):
+        """One in which the layer gives the runtime's output, bit for bit.
+
+        The others are tried too, as runtimes change their arithmetic between releases.
+        """
+        run, others = (
+            self.run_of(index),
+            product(ROUNDINGS, (np.float64, np.float32), (False, True)),
+        )
+        for dialect in [self.known_dialect(index), *starmap(Dialect, others)]:
             layer = prepare(run, dialect)
             if np.array_equal(compute(layer), layer.arrays["output"].stored()):
                 return dialect
-            if layer.rounding is None:
-                break
         raise UnsupportedError(f"its {self.kernels} kernel computes in a way that is not known")
 
     def layers(self, rounding: str, chosen: set[int]) -> Iterator[tuple[int, IntegerLayer | str]]:
@@ -72,7 +74,9 @@ class Replay:
             if index in chosen:
                 yield index, layer
 
-    def _layer(self, index: int, rounding: str, changed: dict[Key, TensorData]) -> IntegerLayer | str:
+    def _layer(
+        self, index: int, rounding: str, changed: dict[Key, TensorData]
+    ) -> IntegerLayer | str:
         op, home = self.operators[index], self.entry.subgraph
         keys = [(home, output) for output in op.outputs]
         try:
@@ -91,19 +95,12 @@ class Replay:
         output = replace(layer.arrays["output"], values=codes)
         return replace(layer, arrays={**layer.arrays, "output": output})
 
-    def _dialects(self, index: int) -> Iterator[Dialect]:
-        """The one that this runtime is known to have, and then all, as its next release may differ."""
+    def known_dialect(self, index: int) -> Dialect:
         op, is_micro = self.operators[index], self.kernels == MicroEngine.kernels
         tensors = self.entry.graph.subgraphs[self.entry.subgraph].tensors
-        yield Dialect(
-            rounding_of(op, tensors, is_micro=is_micro),
-            np.float32 if op.type in _IN_FLOAT32[is_micro] else np.float64,
-            is_micro if op.type == "RELU6" else bool(op.option("pot_scale_int16")),
-        )
-        for rounding, precision, has_shortcut in product(
-            ROUNDINGS, (np.float64, np.float32), (False, True)
-        ):
-            yield Dialect(rounding, precision, has_shortcut)
+        is_single = op.type in _IN_FLOAT32 or (op.type in _IN_FLOAT32_ON_LITERT and not is_micro)
+        precision = np.float32 if is_single else np.float64
+        return Dialect(rounding_of(op, tensors, is_micro=is_micro), precision, is_micro)
 
     def _tabulate(self, index: int) -> Array:
         key = (self.entry.subgraph, self.operators[index].inputs[0])

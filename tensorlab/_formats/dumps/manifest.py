@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from tensorlab._core.data import TensorData
+from tensorlab._core.fixed_point import ROUNDINGS
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats.dumps import description
@@ -44,13 +45,16 @@ def _parameters(quantization: Quantization | None) -> Json:
 
 
 def document(format: str, tensors: list[Json], skipped: list[Json], graph: Graph | None) -> Json:
+    kernels = next((tensor.get("notes", {}).get("kernels") for tensor in tensors), None)
+    layers = list(integer_layers(graph, kernels)) if graph else []
     return {
         MARK: VERSION,
         "format": format,
         "model": graph and graph.name,
         "tensors": tensors,
         "skipped": skipped,
-        "layers": list(integer_layers(graph)) if graph else [],
+        "layers": layers,
+        "rounding_rules": {layer["rounding"]: ROUNDINGS[layer["rounding"]] for layer in layers},
     }
 
 

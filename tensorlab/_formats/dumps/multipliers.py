@@ -9,6 +9,7 @@ from tensorlab._core.fixed_point import q31
 from tensorlab._core.graph import ABSENT, Graph, Operator, Subgraph, Tensor
 from tensorlab._formats.dumps.description import Json
 from tensorlab._ops.operators import fused_activation, rule_of
+from tensorlab._targets import TARGETS
 
 
 def rounding_of(op: Operator, tensors: Sequence[Tensor], *, is_micro: bool) -> str:
@@ -19,11 +20,14 @@ def rounding_of(op: Operator, tensors: Sequence[Tensor], *, is_micro: bool) -> s
     return "short" if is_sum and tensors[op.outputs[0]].dtype.name == "int16" else "double"
 
 
-def integer_layers(graph: Graph) -> Iterator[Json]:
+def integer_layers(graph: Graph, kernels: object) -> Iterator[Json]:
     """A manifest entry for each convolution and fully connected layer that runs in integers."""
+    micro_kernels = {target.kernels for target in TARGETS.values() if target.micro}
+    is_micro = (kernels or TARGETS[graph.target].kernels) in micro_kernels
     for number, subgraph in enumerate(graph.subgraphs):
         for at, op in enumerate(subgraph.operators):
             if layer := _layer(subgraph, op):
+                layer["rounding"] = rounding_of(op, subgraph.tensors, is_micro=is_micro)
                 yield {"subgraph": number, "operator": at, "type": op.type, **layer}
 
 

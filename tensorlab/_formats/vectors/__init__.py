@@ -1,6 +1,7 @@
 """A folder of golden vectors: files for each layer, and `manifest.json`."""
 
 import json
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlab._core.data import TensorData
-from tensorlab._core.errors import ArgumentError, UnsupportedError, check_choice, warn
+from tensorlab._core.dtypes import Array
+from tensorlab._core.errors import ArgumentError, FormatError, UnsupportedError, check_choice, warn
 from tensorlab._core.fixed_point import ROUNDINGS
 from tensorlab._core.integer_layer import IntegerLayer
 from tensorlab._core.layouts import Layout
 from tensorlab._formats.dumps import manifest
-from tensorlab._formats.dumps.description import Json
-from tensorlab._formats.dumps.folders import safe_stem
-from tensorlab._formats.files import PathLike, atomic_folder
+from tensorlab._formats.dumps.description import Json, from_json
+from tensorlab._formats.dumps.folders import disk_folder, safe_stem
+from tensorlab._formats.dumps.payload import reading
+from tensorlab._formats.files import PathLike, atomic_folder, file_errors, read_text
 from tensorlab._formats.vectors import c_headers, hex_files
 
 MARK, VERSION = "tensorlab_vectors", 1
@@ -104,3 +107,35 @@ def _described(layer: IntegerLayer, role: str, data: TensorData) -> Json:
     if (q := data.quantization) is not None and q.block_shape is None:
         facts |= {"scale": q.scale.tolist(), "zero_point": q.zero_point.tolist()}
     return facts
+
+
+def read_activations(folder: Path) -> dict[int, Array] | None:
+    """The inputs and outputs of the layers, by tensor id. None if this is no folder of vectors."""
+    if not (folder / manifest.NAME).is_file():
+        return None
+    with reading(str(folder / manifest.NAME)):
+        document = from_json(disk_folder(folder).open(manifest.NAME))
+        if MARK not in document:
+            return None
+        if document[MARK] != VERSION:
+            raise FormatError(
+                f"it is version {document[MARK]!r} of golden vectors: upgrade tensorlab"
+            )
+        if document["format"] == "c":
+            raise FormatError("C headers are not read back: dump with format='hex' or 'npz'")
+        return {
+            layer["arrays"][role]["id"]: _read(folder, layer, role)
+            for role in ("input", "output")
+            for layer in document["layers"]
+        }
+
+
+def _read(folder: Path, layer: Json, role: str) -> Array:
+    facts = layer["arrays"][role]
+    file = folder / Path(facts.get("file", layer["file"])).name
+    if "words" not in facts:
+        with file_errors(file), np.load(file) as arrays:
+            return np.asarray(arrays[role])
+    count = math.prod(facts.get("stored_shape", facts["shape"]))
+    stored = hex_files.read(read_text(file), file.name, count, np.dtype(facts["dtype"]))
+    return hex_files.restored(stored, facts)

@@ -29,7 +29,9 @@ def write_layer(path: Path, layer: IntegerLayer) -> None:
             element = "double" if values.dtype.kind == "f" else f"{values.dtype.name}_t"
             out.write(f"static const {element} {name}_{role}[{values.size}] = {{\n")
             for start in range(0, values.size, _PER_LINE):
-                out.write(f"  {', '.join(map(repr, values[start : start + _PER_LINE].tolist()))},\n")
+                out.write(
+                    f"  {', '.join(map(repr, values[start : start + _PER_LINE].tolist()))},\n"
+                )
             out.write("};\n")
         body = "".join(f".{field} = {value},\n" for field, value in fields.items())
         out.write(f"\nstatic const Layer {name} = {{\n{textwrap.indent(body, '  ')}}};\n")

@@ -12,10 +12,10 @@ import pytest
 
 import tensorlab as tl
 from tensorlab._compute.progress import watching
+from tensorlab._core.fixed_point import q31
 from tensorlab._core.graph import QuantParams
 from tensorlab._core.storage import MemoryBlob
 from tensorlab._formats import constants
-from tensorlab._core.fixed_point import q31
 from tensorlab._formats.dumps.read.reader import read_many
 from tests import corpus
 from tests.builders import Builder, cnn
