@@ -22,7 +22,8 @@ from tensorlab._core.keys import mention
 from tensorlab._formats.files import PathLike
 from tensorlab._formats.vectors import LeftOut, Style, write_vectors
 from tensorlab._ops.entry import Entry, entry_of
-from tensorlab._runtime.session import Session
+from tensorlab._runtime.lowering import isolate
+from tensorlab._runtime.session import ENGINES, Session
 from tensorlab._targets import TARGETS, choose_target
 
 _COLUMNS = {
@@ -50,6 +51,11 @@ def dump_vectors(
             "make an integer model with quantize(activations='int8', data=...)"
         )
     kernels = TARGETS[choose_target(target, graph.target)].kernels or "reference"
+    obstacle = ENGINES[kernels].find_obstacle(isolate(graph, entry.subgraph))
+    if obstacle and obstacle.kind == "lacking":
+        raise UnsupportedError(
+            f"golden vectors come from a runtime, and none runs {graph.name}: {obstacle.reason}"
+        )
     with Session(graph, "all", signature, kernels) as session:
         replay = Replay(entry, session.run(inputs), kernels)
     facts = {"model": graph.name, "subgraph": entry.subgraph, "kernels": kernels}

@@ -61,7 +61,9 @@ class OperatorRun:
 def prepare(call: OperatorRun, dialect: Dialect) -> IntegerLayer:
     """Raises `UnsupportedError` with the reason why there is no such layer."""
     if call.op.type not in _BUILDERS:
-        raise UnsupportedError("tensorlab does not have this kernel's arithmetic")
+        raise UnsupportedError(
+            "it only moves codes" if rule_of(call.op).copies else "its arithmetic is not covered"
+        )
     builder = _Builder(call, dialect)
     _BUILDERS[call.op.type](builder)
     return builder.layer()
@@ -171,15 +173,17 @@ class _Builder:
         weight = self.arrays["weight"]
         last = len(weight.shape) - 1
         by_kernel = {"depthwise": last, "matmul": last - bool(op.option("adjoint_rhs"))}
-        if q.scale.size > 1 and q.axis != by_kernel.get(self.kernel, 0):
+        axis = by_kernel.get(self.kernel, 0)
+        # Kernels give scale n to output channel n, whichever axis the file names.
+        if q.scale.size not in (1, weight.shape[axis]):
             raise UnsupportedError("its weight's scales do not run along the output channels")
-        self.parameters["weight_zero_point"] = int(q.zero_point.flat[0])
-        if np.ptp(q.zero_point):
-            if self.is_strict:
-                raise UnsupportedError("its weight has a zero point for each channel")
-            spread = [-1 if axis == q.axis else 1 for axis in range(last + 1)]
+        is_window = self.kernel not in ("dense", "matmul")
+        self.parameters["weight_zero_point"] = 0
+        if not self.is_strict and q.scale.size > 1:
+            spread = [-1 if other == axis else 1 for other in range(last + 1)]
             self.arrays["weight"] = TensorData.of(weight.stored() - q.zero_point.reshape(spread))
-            self.parameters["weight_zero_point"] = 0
+        elif not (self.is_strict and is_window):  # int8 convolutions ignore the zero point
+            self.parameters["weight_zero_point"] = int(q.zero_point.flat[0])
         if (bias := op.input(affine[2])) != ABSENT:
             self.arrays["bias"], self.ids["bias"] = self.call.values(bias), bias
             if self.arrays["bias"].dtype.kind != "int":
@@ -187,7 +191,7 @@ class _Builder:
         if self.kernel == "matmul":
             self.parameters["adj_x"] = int(op.option("adjoint_lhs", False))
             self.parameters["adj_y"] = int(op.option("adjoint_rhs", False))
-        elif self.kernel != "dense":
+        elif is_window:
             strided = "output" if self.kernel == "transposed" else "input"
             self.window(weight.shape[1:3], strided)
         self.arrays["accumulator"] = self._accumulator(q.scale, output.dims)

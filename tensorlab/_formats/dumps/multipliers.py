@@ -22,7 +22,7 @@ def rounding_of(op: Operator, tensors: Sequence[Tensor], *, is_micro: bool) -> s
 
 def integer_layers(graph: Graph, kernels: object) -> Iterator[Json]:
     """A manifest entry for each convolution and fully connected layer that runs in integers."""
-    micro_kernels = {target.kernels for target in TARGETS.values() if target.micro}
+    micro_kernels = {t.kernels for t in TARGETS.values() if t.micro and t.npu is None}
     is_micro = (kernels or TARGETS[graph.target].kernels) in micro_kernels
     for number, subgraph in enumerate(graph.subgraphs):
         for at, op in enumerate(subgraph.operators):

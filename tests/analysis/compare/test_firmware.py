@@ -112,7 +112,7 @@ def test_vectors_of_version_1_still_open():
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("op0.bin", b"123", r"op0.bin has 3 bytes, but 'conv' is \(1, "),
+        ("op0.bin", b"123", r"op0.bin has 3 bytes, but tensor 'conv' .* takes 2,048"),
         ("op99.bin", b"", "has no operator 99"),
         ("op0.hex", b"12\nxx\n", "line 2: 'xx' is no hexadecimal word"),
         ("op0.hex", b"12\n@40\n13", "leaves a gap"),

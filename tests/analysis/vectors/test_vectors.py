@@ -16,12 +16,14 @@ from tests import corpus
 from tests.analysis.vectors.zoo import ZOO, zoo
 from tests.builders import Builder, cnn
 
-pytestmark = pytest.mark.filterwarnings("ignore:no vectors were written")
+pytestmark = pytest.mark.filterwarnings("ignore:no vectors were written", "ignore:.*model larger")
 needs_cc = pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
 MICRO = pytest.param(
     "tflm", marks=pytest.mark.skipif(not find_spec("tflite_micro"), reason="no TFLite Micro")
 )
 KERNELS = {"litert": "reference", "tflm": "tflm"}
+REAL = [f"public/tflite/{name}.tflite" for name in ("kws_int8", "resnet8_int8", "vww_int8")]
+REAL += [f"public/circle/kernels/{name}.circle" for name in ("depthwiseconv2d_int8", "s8_conv_2d")]
 IMAGES = np.random.default_rng(0).normal(size=(4, 1, 8, 8, 3)).astype(np.float32)
 
 
@@ -85,22 +87,12 @@ def test_every_kernel_equals_the_runtime_in_numpy_and_in_c(tmp_path, activations
 
 
 @pytest.mark.parametrize("target", ["litert", MICRO])
-@pytest.mark.parametrize(
-    "path",
-    corpus.files(
-        *(
-            f"public/tflite/{name}.tflite"
-            for name in ("kws_int8", "mnist_a8w8", "resnet8_int8", "vww_int8")
-        )
-    ),
-)
+@pytest.mark.parametrize("path", corpus.files(*REAL))
 def test_real_models_equal_the_runtime(tmp_path, path, target):
     model = tl.open(path)
     sample = np.random.default_rng(0).integers(-128, 128, model.inputs[0].shape, np.int8)
-    if model.inputs[0].dtype == "float32":
-        sample = sample / np.float32(128)
     table = assert_equal_to_runtime(model, sample, tmp_path, target)
-    assert set(table.type[table.file == ""]) <= {"RESHAPE", "QUANTIZE", "DEQUANTIZE"}
+    assert set(table.type[table.file == ""]) <= {"RESHAPE"}
 
 
 @needs_cc
@@ -154,7 +146,7 @@ def test_accumulators_are_the_plain_sums(activations, target):
 
 
 def test_only_integer_sums_have_accumulators(net):
-    with pytest.raises(tl.UnsupportedError, match=r"'flat' has no accumulator.*RESHAPE"):
+    with pytest.raises(tl.UnsupportedError, match=r"'flat' .* has no accumulator.*RESHAPE"):
         net.run(IMAGES[0]).accumulator("flat")
     with pytest.raises(tl.UnsupportedError, match="float32 values"):
         cnn().run(IMAGES[0]).accumulator("conv")
