@@ -10,7 +10,7 @@ from tensorlab._runtime.streams import Stream, make_stream
 
 
 def images(
-    source: PathLike | Iterable[PathLike],
+    source: PathLike | Iterable[PathLike] | Images,
     *,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
@@ -20,6 +20,8 @@ def images(
     size: int | tuple[int, int] | None = None,
 ) -> Images:
     """Photos to pass as `data`: a folder, a folder of class folders, a glob or a list of paths.
+
+    Photos from an earlier call keep their files and labels, and get the new preprocessing.
 
     Size, layout and channels come from the model's input; `size` is for one that leaves them open.
     A sample is `(pixel - mean) / std`, with pixels from 0 to 255. Without those two, they come

@@ -265,12 +265,14 @@ class Model:
         """
         return cost(self._graph, target)
 
-    def inspect(self, *, data: Any = None, reference: Any = None) -> "Inspector":
+    def inspect(
+        self, *, data: Any = None, reference: Any = None, labels: Any = None
+    ) -> "Inspector":
         """The inspector: browse, quantize, dump and save in a notebook cell's output.
 
-        With `data` it also runs the model, to show activations, where the error arises, which
-        weights are to blame, and plans for a byte budget. `reference` is a model or a path to
-        compare with, usually the float model that this one was made from.
+        With `data` it also runs the model, to evaluate it, say what is to blame and optimize it.
+        `reference` is a model or a path to compare with, usually the float model that this one
+        was made from. `labels` are as in `evaluate`.
 
         >>> inputs, labels = tl.sample_data()
         >>> tl.sample().inspect(data=inputs)
@@ -278,7 +280,7 @@ class Model:
         """
         from tensorlab._widgets.inspector import Inspector
 
-        return Inspector(self, data=data, reference=reference)
+        return Inspector(self, data=data, reference=reference, labels=labels)
 
     # Running and measuring
 

@@ -77,6 +77,9 @@ class Images:
 
 
 def find_images(source: object, preprocessing: Preprocessing, labels: object) -> Images:
+    if isinstance(source, Images):
+        found = replace(source, _preprocessing=preprocessing)
+        return found if labels is None else with_labels(found, labels)
     folder, names = find_photos(source)
     found = Images(folder, names, preprocessing)
     if labels is None:

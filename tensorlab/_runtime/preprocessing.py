@@ -57,6 +57,7 @@ class PhotoReader:
             raise ArgumentError(
                 f"{self._title} has {self._channels} channel(s), but {normalization}"
             )
+        self.normalization = normalization
         self._mean, self._std = (np.array(part, np.float32) for part in normalization)
 
     def __call__(self, path: Path) -> Array:

@@ -119,6 +119,7 @@ class Sources:
     def __init__(self, events: Events, history: History) -> None:
         self.data: SampleSource | None = None
         self.reference: Reference | None = None
+        self.labels: Any = None
         self._events, self._history = events, history
         self._dequantized: dict[Version, Version] = {}
 
@@ -150,6 +151,9 @@ class Sources:
                     raise
                 self.data = read(history.current.graph)  # it may be codes for an edit's new input
         self._announce()
+
+    def use_labels(self, given: Any) -> None:
+        self.labels = given
 
     def use_reference(self, given: Any) -> None:
         if given is None:

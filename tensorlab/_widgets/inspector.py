@@ -29,12 +29,14 @@ class Inspector(App[InspectorState]):
     (32, 3, 3, 1)
     """
 
-    def __init__(self, model: Model, *, data: Any = None, reference: Any = None) -> None:
+    def __init__(
+        self, model: Model, *, data: Any = None, reference: Any = None, labels: Any = None
+    ) -> None:
         if not isinstance(model, Model):
             raise ArgumentTypeError(
                 f"the inspector takes a Model, not {type(model).__name__}: use tl.open(path)"
             )
-        super().__init__(InspectorState(model, data, reference))
+        super().__init__(InspectorState(model, data, reference, labels))
 
     def _build(self, kit: Kit, state: InspectorState) -> list[Any]:
         status = kit.own(StatusView(state))

@@ -28,7 +28,9 @@ from tensorlab._widgets.writing import Writing
 
 
 class InspectorState(TensorState):
-    def __init__(self, model: Model, data: Any = None, reference: Any = None) -> None:
+    def __init__(
+        self, model: Model, data: Any = None, reference: Any = None, labels: Any = None
+    ) -> None:
         super().__init__()
         self.history = history = History(model)
         self.sources = sources = Sources(self, history)
@@ -41,8 +43,9 @@ class InspectorState(TensorState):
         self.selected = _largest_constant(model._graph)
         self._listing: Listing | None = None
         self._shown: tuple[object, Shown] | None = None
-        sources.use_data(data)
         sources.use_reference(reference)
+        sources.use_data(data)
+        sources.use_labels(labels)
         first = self.selected and Constant(self.graph, self.selected)
         if first and is_integer(first) and is_weight(first) and first.affine_readers:
             self.trial = SchemeTrial(widest_scheme(first))  # one that the model can take

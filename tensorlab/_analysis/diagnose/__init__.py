@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from itertools import chain
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -25,7 +26,7 @@ from tensorlab._analysis.diagnose.constant_causes import (
     explain_constant,
     layer_input,
 )
-from tensorlab._analysis.diagnose.observations import observe
+from tensorlab._analysis.diagnose.observations import Observation, observe
 from tensorlab._analysis.diagnose.outputs import BothModels, Part, Run, Totals, Yardstick
 from tensorlab._analysis.diagnose.search import Bench, accept_rewritten, mend, screen, telling_runs
 from tensorlab._analysis.diagnose.sources import Source
@@ -36,7 +37,7 @@ from tensorlab._analysis.sensitivity.metrics import noise_of, sqnr_of
 from tensorlab._analysis.tables import operator_at, printable, typed_frame
 from tensorlab._compute.progress import track
 from tensorlab._core.errors import warn
-from tensorlab._core.graph import Graph
+from tensorlab._core.graph import Graph, Key
 from tensorlab._ops.inference import role_of
 from tensorlab._runtime.frames import Sample, frame_of
 from tensorlab._runtime.samples import sample_count, samples
@@ -57,16 +58,28 @@ _UNEXPLAINED = 0.25
 """The share of the error from which a cause outside the grids and weights is looked for."""
 
 
-def diagnose(
+class Findings(NamedTuple):
+    table: pd.DataFrame
+    twin: Twin
+    observed: dict[Key, Observation]
+    """The activations on which the rows' messages rest."""
+
+
+def diagnose(reference: Graph, model: Graph, data: object, **options: Any) -> pd.DataFrame:
+    return investigate(reference, model, data, **options).table
+
+
+def investigate(
     reference: Graph,
     model: Graph,
     data: object,
     *,
+    verdict_only: bool = False,
     target: object = None,
     signature: str | None = None,
     kernels: str | None = None,
     executor: Executor | None = None,
-) -> pd.DataFrame:
+) -> Findings:
     check_kernels(kernels)
     rules = TARGETS[choose_target(target, model.target)]
     aligned = Alignment.of(reference, model, signature)
@@ -82,7 +95,7 @@ def diagnose(
         twin = Twin(aligned, rules)
         totals.yardstick = by_branches(twin, totals.held, totals.yardstick)
         inquiry = _Inquiry(twin, both, totals, executor)
-        rows, mended = inquiry.rows() if inquiry.noise else ([], math.inf)
+        rows, mended = inquiry.rows() if inquiry.noise and not verdict_only else ([], math.inf)
     verdict = verdict_of(totals, inquiry.worst_part)
     table = typed_frame((_cells(twin, row) for row in rows), COLUMNS)
     table.attrs = {
@@ -93,7 +106,7 @@ def diagnose(
         "samples": totals.count,
         "trial_samples": len(totals.held),
     }
-    return table
+    return Findings(table, twin, inquiry.observed)
 
 
 class _Inquiry:
@@ -108,6 +121,7 @@ class _Inquiry:
         self.noise = sum(parts) / len(parts)
         self.worst_part = sqnr_of(max(parts)) if len(parts) > 1 else math.inf
         self._few = telling_runs(self._runs, self._yardstick)
+        self.observed: dict[Key, Observation] = {}
 
     def rows(self) -> tuple[list[Row], float]:
         """Worst first, and the output's SQNR with all of them mended."""
@@ -154,6 +168,7 @@ class _Inquiry:
             for s in listed
         ]
         observed = observe(twin, filter(None, chain.from_iterable(keys)), self._observed_samples())
+        self.observed = observed
         for source in listed:
             is_harmful = harm[source] > bar and self.noise > noise_of(HEALTHY_SQNR)
             evidence = twin, source, observed, is_harmful

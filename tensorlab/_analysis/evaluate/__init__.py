@@ -50,18 +50,24 @@ _TAKEN_COLUMNS = (*FIGURES, "model", "sample", "label", "prediction", "flipped")
 
 
 def evaluate(
+    models: Mapping[str, Graph], data: object, *, by: str | None = None, **options: Any
+) -> pd.DataFrame:
+    by = check_choice("by", "model" if by is None else by, ("model", "output", "sample"))
+    return evaluated(models, data, **options)(by)
+
+
+def evaluated(
     models: Mapping[str, Graph],
     data: object,
     *,
     labels: object = None,
     metric: object = None,
-    by: str | None = None,
     output: object = None,
     signature: str | None = None,
     kernels: str | None = None,
     executor: Executor | None = None,
-) -> pd.DataFrame:
-    by = check_choice("by", "model" if by is None else by, ("model", "output", "sample"))
+) -> Callable[[str], pd.DataFrame]:
+    """Run the models once. The result gives the table for any `by`."""
     check_kernels(kernels)
     graphs = list(models.values())
     signatures = [signature if g.signatures or g is graphs[0] else None for g in graphs]
@@ -105,16 +111,22 @@ def evaluate(
         if any(guesses) and not known.are_the_models:
             warn("; ".join(filter(None, guesses)))
     tables = EvaluationTables(list(models), measured, known, shift, metric_name)
-    if by == "sample":
-        spoken = known.names if known and known.names else names and names[shift:]
-        frame = tables.by_sample(data.names if isinstance(data, Images) else None, spoken)
-    elif by == "output":
-        frame = tables.by_output([lead.graph.tensor(key).name for key in judged])
-    else:
-        frame = tables.by_model([_file_size(graph) for graph in graphs])
-        frame.loc[0, "note"] = "; ".join(filter(None, [*dict.fromkeys(notes), frame["note"][0]]))
-    frame.attrs |= {"samples": len(measured.scores), "notes": list(dict.fromkeys(notes))}
-    return frame
+
+    def table(by: str) -> pd.DataFrame:
+        if by == "sample":
+            spoken = known.names if known and known.names else names and names[shift:]
+            frame = tables.by_sample(data.names if isinstance(data, Images) else None, spoken)
+        elif by == "output":
+            frame = tables.by_output([lead.graph.tensor(key).name for key in judged])
+        else:
+            frame = tables.by_model([_file_size(graph) for graph in graphs])
+            frame.loc[0, "note"] = "; ".join(
+                filter(None, [*dict.fromkeys(notes), frame["note"][0]])
+            )
+        frame.attrs |= {"samples": len(measured.scores), "notes": list(dict.fromkeys(notes))}
+        return frame
+
+    return table
 
 
 def _labelled(data: object, labels: object) -> object:
