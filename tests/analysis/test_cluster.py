@@ -120,3 +120,12 @@ def test_compare_and_lint_are_the_local_ones(client):
         tl.compare(m, small, DATA, executor=executor), tl.compare(m, small, DATA)
     )
     pd.testing.assert_frame_equal(small.lint(executor=executor), small.lint())
+
+
+def test_optimize_gives_the_local_bytes(client, tmp_path):
+    m, data = tl.sample(), tl.sample_data()[0][:48]
+    executor = Weighing(client.get_executor())
+    for name, given in (("near.circle", None), ("far.circle", executor)):
+        m.optimize(data, activations="uint8", executor=given).save(tmp_path / name)
+    assert (tmp_path / "far.circle").read_bytes() == (tmp_path / "near.circle").read_bytes()
+    assert executor.sizes
