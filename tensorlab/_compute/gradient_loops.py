@@ -27,7 +27,7 @@ def scatter_weighted(rows: Array, weights: Array, taps: Array, out: Array) -> No
 
 @kernel()
 def bin_gradients(values: Array, gradients: Array, low: float, high: float, sums: Array) -> float:
-    """Add g, g*x, g*g, g*g*x and g*g*x*x to the bin of each value x, which is counted in bins.
+    """Add g, g*x, g*g, g*g*x, g*g*x*x and 1 to the bin of each value x, which is in bins.
 
     Return the sum of (g*e)**2, where e is the error of rounding x to 256 levels from `low` to
     `high`. Zeros are left out, as every grid holds them exactly.
@@ -36,7 +36,7 @@ def bin_gradients(values: Array, gradients: Array, low: float, high: float, sums
     density, step, levels = bins / (high - low), bins / 255, 255 / bins
     for at in range(values.size):
         value, gradient = values[at], gradients[at]
-        if value != 0 and gradient != 0 and value == value:
+        if value != 0 and value == value:
             place = min(max((value - low) * density, 0.0), bins)
             row, moment = sums[min(int(place), bins - 1)], gradient * place
             row[0] += gradient
@@ -44,5 +44,6 @@ def bin_gradients(values: Array, gradients: Array, low: float, high: float, sums
             row[2] += gradient * gradient
             row[3] += gradient * moment
             row[4] += moment * moment
+            row[5] += 1
             rounding += (gradient * (place - int(place * levels + 0.5) * step)) ** 2
     return rounding

@@ -103,6 +103,7 @@ def test_nothing_is_fitted_to_the_held_out_samples(model, better, tmp_path):
     assert saved(model.optimize(shuffled, **HARD), tmp_path) == saved(better, tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:input 'x' of model holds")
 def test_a_range_gives_up_values_that_the_output_ignores():
     b = Builder()
     x, mask = b.input("x", (16, 8)), b.input("mask", (16, 1))

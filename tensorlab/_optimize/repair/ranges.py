@@ -6,7 +6,7 @@ every pair of ends at once, so no trial is needed but the judge's.
 
 import operator
 from collections.abc import Iterator, Mapping
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self, cast
 
@@ -27,7 +27,8 @@ from tensorlab._targets import Target
 
 _BINS = 512
 _EDGES = np.arange(_BINS + 1)
-_UNSEEN = 2
+_TAIL = 32
+"""How many of the outermost values speak for those that other samples will bring."""
 _CAUTIONS = {"range search": 1.0, "range search, bolder": 0.3}
 """How much of its estimated cost clipping is charged with."""
 
@@ -46,39 +47,45 @@ class SharedGrid(NamedTuple):
 
 @dataclass
 class Prices:
-    """What errors in one tensor cost, summed over samples. Errors are counted in bins."""
+    """What errors in one tensor cost, summed over samples. Errors are counted in bins.
 
-    clipping: Array = field(default_factory=lambda: np.zeros((2, _BINS + 1)))
-    """At each edge of the bins, from below and from above."""
-    noise: float = 0.0
-    """Independent errors of size 1."""
+    Arrays have a row for below and one for above, and a column for each edge of the bins.
+    """
+
+    clipping: Array = field(default_factory=partial(np.zeros, (2, _BINS + 1)))
+    noises: Array = field(default_factory=partial(np.zeros, (2, _BINS + 1)))
+    """Independent errors of size 1 in the values beyond the edge."""
+    counts: Array = field(default_factory=partial(np.zeros, (2, _BINS + 1)))
     present: float = 0.0
     """Rounding to the grid that it has, which for pixels may cost nothing."""
-    count: int = 0
 
     @classmethod
     def of(cls, values: Array, gradient: Array, low: float, high: float) -> "Prices":
         from tensorlab._compute.gradient_loops import bin_gradients
 
-        sums = np.zeros((_BINS + 1, 5))
-        present = bin_gradients(
-            frozen(values).ravel(), frozen(gradient).ravel(), low, high, sums[1:]
-        )
+        sums, values, gradient = np.zeros((_BINS + 1, 6)), frozen(values), frozen(gradient)
+        present = bin_gradients(values.ravel(), gradient.ravel(), low, high, sums[1:])
         below = sums.cumsum(0).T
-        g, gx, gg, ggx, ggxx = np.stack([below, below[:, -1:] - below], 1)
+        g, gx, gg, ggx, ggxx, counts = np.stack([below, below[:, -1:] - below], 1)
         # Clipped values err together, which one draw of signs measures only roughly. Their cost as
         # independent errors is steadier, and too low, so both count.
         together, apart = (g * _EDGES - gx) ** 2, (gg * _EDGES - 2 * ggx) * _EDGES + ggxx
-        return cls(together + apart, below[2, -1], present, values.size)
+        return cls(together + apart, gg, counts, present)
+
+    @property
+    def noise(self) -> float:
+        return float(self.noises[0, -1])
 
     def __add__(self, other: "Prices") -> "Prices":
-        return Prices(*map(operator.add, astuple(self), astuple(other)))
+        return Prices(*map(operator.add, vars(self).values(), vars(other).values()))
 
     def with_unseen(self, lowest: float, highest: float) -> "Prices":
-        """Other samples will reach the tensor's extremes too, where these may have no gradient."""
+        """With one more value at each extreme of the tensor, which matters like those near it."""
+        enough = self.counts >= min(_TAIL, self.counts.max())
+        tails = np.where(enough, self.counts, np.inf).argmin(1, keepdims=True)
+        noise, count = (np.take_along_axis(x, tails, 1) for x in (self.noises, self.counts))
         cuts = np.stack([_EDGES - lowest, highest - _EDGES]).clip(0)
-        usual = self.noise / max(self.count, 1)
-        return replace(self, clipping=self.clipping + _UNSEEN * usual * cuts**2)
+        return replace(self, clipping=self.clipping + noise / count.clip(1) * cuts**2)
 
 
 class RangePrices:
