@@ -1,9 +1,11 @@
 """The `tensorlab` program."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
+from typing import TextIO
 
 from tensorlab._api.model import Model
 from tensorlab._commands.advice import with_options
@@ -16,6 +18,7 @@ _FAILED, _MISUSED, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit code."""
+    sys.stdout, sys.stderr = map(_forgiving, (sys.stdout, sys.stderr))
     try:
         code = _run(sys.argv[1:] if arguments is None else arguments)
         sys.stdout.flush()
@@ -41,13 +44,14 @@ def _run(words: Sequence[str]) -> int:
         return 0
     result = call.run()
     if result is not None and (call.output is None or call.command.describe_saved):
-        _print_anywhere(call.command.describe(result))
+        print(call.command.describe(result).rstrip("\n"))
     if isinstance(result, Model) and call.command.save and call.output is None:
         print("warning: the new model was not saved: add -o PATH", file=sys.stderr)
     return _FAILED if call.command.failed(result) else 0
 
 
-def _print_anywhere(text: str) -> None:
-    """Escape the characters that the terminal's encoding lacks."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.rstrip("\n").encode(encoding, "backslashreplace").decode(encoding))
+def _forgiving(stream: TextIO | None) -> TextIO:
+    """A closed stream takes everything. An open one escapes what its encoding lacks."""
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")
+    return stream or io.StringIO()

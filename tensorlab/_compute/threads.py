@@ -75,6 +75,9 @@ def map_ahead(
     """Results in order, with at most `window` items in flight. Stopping cancels the rest."""
     with closing(_submitted(executor, work, items, window)) as tasks:
         for _, future in tasks:
+            while not future.done():  # on Windows, an interrupt is only noticed between waits
+                with suppress(TimeoutError):
+                    future.exception(_PATIENCE_SECONDS)
             yield future.result()
 
 

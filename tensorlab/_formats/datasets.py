@@ -4,20 +4,24 @@ import io
 import math
 import os
 import re
+import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, BinaryIO, cast
 
 import numpy as np
 
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import FormatError, MissingFileError, TensorlabError
-from tensorlab._formats.files import as_path, file_errors, read_text
+from tensorlab._core.limits import MAX_PIPED_BYTES, MAX_SAMPLE_BYTES
+from tensorlab._formats.files import as_path, check_size, file_errors, text_of
+from tensorlab._formats.sources import scratch_parent
 
 _NPY, _ZIP, _HDF5 = b"\x93NUMPY", b"PK\x03\x04", b"\x89HDF\r\n\x1a\n"
+_PIECE_BYTES = 1 << 20
 _CLUTTER = ("thumbs.db", "desktop.ini")
 
 
@@ -38,13 +42,36 @@ def read_samples(path: str | os.PathLike[str], inputs: Sequence[Sequence[str]]) 
     place = as_path(path)
     if place.is_dir():
         return _folder(place)
-    with file_errors(place), place.open("rb") as file:
-        start = file.read(len(_HDF5))
-    if start.startswith(_NPY):
-        return _npy(place)
-    if start.startswith(_ZIP):
-        return _npz(place, inputs)
-    return _hdf5(place) if start == _HDF5 else _file_list(place, len(inputs))
+    samples = _file(place, inputs)
+    next(samples)  # a file that cannot be opened is refused now, and not when it is read
+    return cast(Iterator[Sample], samples)
+
+
+def _file(path: Path, inputs: Sequence[Sequence[str]]) -> Iterator[Sample | None]:
+    """None once it is open, and then its samples. It is opened only once, as it may be a pipe."""
+    with file_errors(path), path.open("rb") as given:
+        start = given.peek(len(_HDF5))
+        yield None
+        if start.startswith(_NPY):
+            with _reading(path, ".npy"):
+                yield from _rows(given, path)[1]
+        elif start.startswith((_ZIP, _HDF5)):
+            with _seekable(given, path) as file:
+                yield from _npz(file, path, inputs) if start.startswith(_ZIP) else _hdf5(file, path)
+        else:
+            yield from _file_list(given, path, len(inputs))
+
+
+@contextmanager
+def _seekable(file: BinaryIO, path: Path) -> Iterator[IO[bytes]]:
+    if file.seekable():
+        yield file
+        return
+    with tempfile.TemporaryFile(dir=scratch_parent()) as copy:
+        while piece := file.read(_PIECE_BYTES):
+            check_size(path, copy.tell() + len(piece), MAX_PIPED_BYTES)
+            copy.write(piece)
+        yield copy
 
 
 @contextmanager
@@ -58,18 +85,15 @@ def _reading(path: Path, form: str) -> Iterator[None]:
         raise FormatError(f"{path} is not a readable {form} file: {error}") from error
 
 
-def _npy(path: Path) -> Iterator[Sample]:
-    with _reading(path, ".npy"), path.open("rb") as file:
-        yield from _rows(file)[1]
-
-
-def _rows(file: IO[bytes]) -> tuple[int, Iterator[Array]]:
+def _rows(file: IO[bytes], path: Path) -> tuple[int, Iterator[Array]]:
     """The number of items along the first axis of a stream in `.npy` format, and those items."""
     is_old = np.lib.format.read_magic(file) == (1, 0)
     read = np.lib.format.read_array_header_1_0 if is_old else np.lib.format.read_array_header_2_0
     shape, is_fortran, dtype = read(file)
     if dtype.hasobject or not shape:
         raise ValueError("it must hold a plain array whose first axis counts the samples")
+
+    check_size(f"a sample of {path}", math.prod(shape[1:]) * dtype.itemsize, MAX_SAMPLE_BYTES)
 
     def take(shape: tuple[int, ...]) -> Array:
         nbytes = math.prod(shape) * dtype.itemsize
@@ -82,11 +106,13 @@ def _rows(file: IO[bytes]) -> tuple[int, Iterator[Array]]:
     return shape[0], (take(shape[1:]) for _ in range(shape[0]))
 
 
-def _npz(path: Path, inputs: Sequence[Sequence[str]]) -> Iterator[Sample]:
-    with _reading(path, ".npz"), zipfile.ZipFile(path) as archive, ExitStack() as opened:
+def _npz(file: IO[bytes], path: Path, inputs: Sequence[Sequence[str]]) -> Iterator[Sample]:
+    with _reading(path, ".npz"), zipfile.ZipFile(file) as archive, ExitStack() as opened:
         members = {name.removesuffix(".npy"): name for name in archive.namelist()}
         chosen = [_member(path, list(members), inputs, at) for at in range(len(inputs))]
-        columns = [_rows(opened.enter_context(archive.open(members[name]))) for name in chosen]
+        columns = [
+            _rows(opened.enter_context(archive.open(members[name])), path) for name in chosen
+        ]
         counts = {name: count for name, (count, _) in zip(chosen, columns, strict=True)}
         if len(set(counts.values())) > 1:
             raise FormatError(f"the arrays of {path} differ in their numbers of samples: {counts}")
@@ -104,15 +130,17 @@ def _member(path: Path, members: list[str], inputs: Sequence[Sequence[str]], at:
     )
 
 
-def _hdf5(path: Path) -> Iterator[Sample]:
+def _hdf5(stream: IO[bytes], path: Path) -> Iterator[Sample]:
     import h5py
 
-    with _reading(path, "HDF5"), h5py.File(path, "r") as file:
+    with _reading(path, "HDF5"), h5py.File(stream, "r") as file:
         if not isinstance(file.get("value"), h5py.Group):
             raise FormatError(f"{path} lacks ONE's layout for data: /value/<sample>/<input>")
         is_raw = "rawData" in file["value"].attrs
         for record in _numbered(file["value"]):
-            arrays = [np.asarray(dataset[()]) for dataset in _numbered(record)]
+            datasets = list(_numbered(record))
+            check_size(f"a sample of {path}", sum(d.nbytes for d in datasets), MAX_SAMPLE_BYTES)
+            arrays = [np.asarray(dataset[()]) for dataset in datasets]
             yield [Raw(f"{path}:{record.name}", a.tobytes()) if is_raw else a for a in arrays]
 
 
@@ -120,16 +148,14 @@ def _numbered(group: Any) -> Iterator[Any]:
     return (group[name] for name in sorted(group, key=int))
 
 
-def _file_list(path: Path, inputs: int) -> Iterator[Sample]:
+def _file_list(file: BinaryIO, path: Path, inputs: int) -> Iterator[Sample]:
     try:
-        text = read_text(path)
-    except FormatError:
-        text = "\0"
-    if "\0" in text:
+        text = text_of(file, path)
+    except FormatError as error:
         raise FormatError(
             f"{path} is not .npy, .npz, HDF5 or a text file in UTF-8 that lists raw files. "
             "If it is a raw sample, pass its folder"
-        )
+        ) from error
     for number, line in enumerate(text.splitlines(), 1):
         if line := line.strip():
             # A line for a single input is one name, which may then hold spaces.
@@ -163,5 +189,6 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 
 def _sample_file(path: Path) -> Array | Raw:
     with _reading(path, ".npy"):
+        check_size(f"the sample {path}", path.stat().st_size, MAX_SAMPLE_BYTES)
         data = path.read_bytes()
         return np.load(io.BytesIO(data)) if data.startswith(_NPY) else Raw(str(path), data)

@@ -1,8 +1,12 @@
 """Paths, plain errors for what the system refuses, and writes that are all or nothing."""
 
+import codecs
+import io
 import os
 import secrets
 import shutil
+import sys
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,8 +20,17 @@ from tensorlab._core.errors import (
     MissingFileError,
     TensorlabError,
 )
+from tensorlab._core.limits import MAX_TEXT_BYTES
 
 PathLike = str | os.PathLike[str]
+
+OPEN_FILES_ARE_LOCKED = sys.platform == "win32"
+"""Whether a file that some program has open can be neither deleted nor renamed over."""
+HEAD_BYTES = 1 << 14
+"""Enough of a file to tell what it is."""
+
+_PIECE_BYTES = 1 << 20
+_RENAME_PAUSES = (0.01, 0.05, 0.2, 0.5)
 
 
 def as_path(path: object) -> Path:
@@ -50,15 +63,39 @@ def file_errors(path: object) -> Iterator[None]:
         raise file_error(path, error) from error
 
 
-def read_text(path: PathLike) -> str:
+def read_text(path: PathLike, limit: int = MAX_TEXT_BYTES) -> str:
     """A UTF-8 file, with or without a byte-order mark, with any line endings."""
-    try:
-        with file_errors(path):
-            return as_path(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise FormatError(
-            f"{path} is not UTF-8 text (see byte {error.start}): save it as UTF-8"
-        ) from error
+    with file_errors(path), as_path(path).open("rb") as file:
+        check_size(path, os.fstat(file.fileno()).st_size, limit)
+        return text_of(file, path, limit)
+
+
+def text_of(stream: BinaryIO, name: object, limit: int = MAX_TEXT_BYTES) -> str:
+    """The same for an open file. One that is no text is refused at the first piece to show it."""
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")(), True)
+    texts: list[str] = []
+    nbytes = 0
+    while True:
+        piece = stream.read(_PIECE_BYTES)
+        check_size(name, nbytes := nbytes + len(piece), limit)
+        try:
+            texts.append(decoder.decode(piece, final=not piece))
+        except UnicodeDecodeError as error:
+            raise _not_text(name, texts, error.object[: error.start]) from error
+        if b"\0" in piece:
+            raise _not_text(name, texts[:-1], piece[: piece.index(b"\0")])
+        if not piece:
+            return "".join(texts)
+
+
+def _not_text(name: object, texts: list[str], before: bytes) -> FormatError:
+    line = 1 + sum(text.count("\n") for text in texts) + before.count(b"\n")
+    return FormatError(f"{name} is not UTF-8 text (see line {line}): save it as UTF-8")
+
+
+def check_size(name: object, nbytes: int, limit: int) -> None:
+    if nbytes > limit:
+        raise FormatError(f"{name} is over the limit of {limit >> 20:,} MiB: is it the right file?")
 
 
 @contextmanager
@@ -74,7 +111,7 @@ def atomic_paths(*paths: PathLike) -> Iterator[list[Path]]:
                     with temporary.open("r+b") as written:
                         os.fsync(written.fileno())
                     shutil.copymode(target, temporary)
-            _move_all(moves)
+            _put_in_place(moves)
     finally:
         for temporary in moves:
             with suppress(OSError):
@@ -104,23 +141,57 @@ def atomic_folder(path: PathLike) -> Iterator[Path]:
             temporary.mkdir(parents=True)
             yield temporary
             if not merging:
-                temporary.rename(target)
+                _rename(temporary, target)
                 return
             # Indexes (JSON) move last, so that they never name a file that has not arrived.
             files = sorted(temporary.iterdir(), key=lambda file: file.suffix == ".json")
-            _move_all({file: target / file.name for file in files})
+            _put_in_place({file: target / file.name for file in files})
         finally:
             _remove_folder(temporary)
+
+
+def _put_in_place(moves: Mapping[Path, Path]) -> None:
+    """Every write ends here. Only a model may take the place of a model."""
+    from tensorlab._formats.c_arrays.reader import begins_a_model  # both build on this module
+    from tensorlab._formats.sources import keep_readable
+
+    def is_model(path: Path) -> bool:
+        with suppress(PermissionError), path.open("rb") as file:
+            return begins_a_model(file.read(HEAD_BYTES))
+        return False
+
+    replaced = {source: target for source, target in moves.items() if target.is_file()}
+    for source, target in replaced.items():
+        if is_model(target) and not is_model(source):
+            raise FileError(
+                f"{target} holds a model, which this would destroy: choose another name, or "
+                "delete it first"
+            )
+    keep_readable(replaced.values())
+    _move_all(moves)
 
 
 def _move_all(moves: Mapping[Path, Path]) -> None:
     """Stopping halfway could leave new codes beside old scales."""
     try:
         for source, target in moves.items():
-            source.replace(target)
+            _rename(source, target)
     except KeyboardInterrupt:
         _move_all({source: target for source, target in moves.items() if source.exists()})
         raise
+
+
+def _rename(source: Path, target: Path) -> None:
+    for pause in _RENAME_PAUSES if OPEN_FILES_ARE_LOCKED else ():
+        with suppress(PermissionError):  # a virus scanner has each new file open for a moment
+            source.replace(target)
+            return
+        time.sleep(pause)
+    try:
+        source.replace(target)
+    except PermissionError as error:
+        hint = ": close the program that has it open" * OPEN_FILES_ARE_LOCKED
+        raise FileError(f"cannot replace {target} ({error.strerror}){hint}") from error
 
 
 def _remove_folder(folder: Path) -> None:

@@ -8,8 +8,9 @@ import secrets
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError, Executor
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -21,11 +22,14 @@ from tensorlab._core.graph import Graph
 from tensorlab._core.storage import PIECE, Blob, MemoryBlob
 from tensorlab._formats.files import file_errors
 from tensorlab._formats.flatbuffer.reader import read_blob
-from tensorlab._formats.sources import FileBlob, Fingerprint, Slice
+from tensorlab._formats.sources import FileBlob, Fingerprint, Slice, scratch_parent
 
 T = TypeVar("T")
 
 _SPILL_BYTES = 1 << 16
+
+_stop_file: ContextVar[Path | None] = ContextVar("stop_file", default=None)
+"""In a task on an executor: the file that appears once nobody waits for the result."""
 
 
 @contextmanager
@@ -44,7 +48,7 @@ def scratch_errors(path: object) -> Iterator[None]:
 
 def scratch_folder() -> Path:
     """This process's private folder, under TENSORLAB_SCRATCH if set. It goes at exit."""
-    folder = _scratch_folder(os.getpid(), os.environ.get("TENSORLAB_SCRATCH") or None)
+    folder = _scratch_folder(os.getpid(), scratch_parent())
     with scratch_errors(folder):
         folder.mkdir(0o700, exist_ok=True)  # a long-lived kernel can lose it to a cleaner
     return folder
@@ -110,16 +114,37 @@ def run_shared(
     executor: Executor | None,
 ) -> Iterator[T]:
     """`work(*shared, task)` for each task, in order. An executor gets `shared` as parcels."""
+    if executor is None:
+        yield from run_tasks(partial(work, *shared), tasks, label, executor=None)
+        return
+    # An executor cannot cancel a task that has begun. A file reaches threads and processes alike.
+    stop_file = scratch_folder() / f"{secrets.token_hex(8)}.stop"
     with ExitStack() as stack:
-        if executor is None:
-            work = partial(work, *shared)
-        else:
-            work = partial(_on_opened, work, [stack.enter_context(ship(each)) for each in shared])
-        yield from run_tasks(work, tasks, label, executor=executor)
+        parcels = [stack.enter_context(ship(each)) for each in shared]
+        work = partial(_on_opened, work, parcels, stop_file)
+        try:
+            yield from run_tasks(work, tasks, label, executor=executor)
+        except BaseException:
+            with suppress(OSError):
+                stop_file.touch()
+            raise
 
 
-def _on_opened(work: Callable[..., T], parcels: list[Parcel[Any]], task: object) -> T:
-    return work(*(parcel.open() for parcel in parcels), task)
+def stop_if_abandoned() -> None:
+    """End a task of `run_shared` whose caller was interrupted, or has failed."""
+    if (stop_file := _stop_file.get()) and os.path.exists(stop_file):  # noqa: PTH110
+        raise CancelledError
+
+
+def _on_opened(
+    work: Callable[..., T], parcels: list[Parcel[Any]], stop_file: Path, task: object
+) -> T:
+    token = _stop_file.set(stop_file)
+    try:
+        stop_if_abandoned()
+        return work(*(parcel.open() for parcel in parcels), task)
+    finally:
+        _stop_file.reset(token)
 
 
 @lru_cache(maxsize=4)

@@ -75,4 +75,4 @@ class HostedEngine(Engine):
 def _release(path: Path, owner: int) -> None:
     if os.getpid() == owner:  # a forked child leaves its parent's files alone
         process.forget(str(path))
-        path.unlink(missing_ok=True)
+        process.remove_scratch_file(path)

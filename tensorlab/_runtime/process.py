@@ -24,12 +24,18 @@ import numpy as np
 
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import missing_extra
-from tensorlab._formats.workers import scratch_errors, scratch_folder
+from tensorlab._formats.workers import scratch_errors, scratch_folder, stop_if_abandoned
 
 _SCRIPT = Path(__file__).with_name("worker.py")
 _FEW_RESULTS = 16
 _PATIENCE = 0.1
 """Seconds to wait at a time: some kinds of interrupt are only noticed between waits."""
+
+# An interrupt of other work must not end an idle worker.
+if sys.platform == "win32":
+    _APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
+else:
+    _APART: dict[str, Any] = {"start_new_session": True}
 
 Runs = list[list[Array] | None]
 """The inputs of each run. With None, the model is only loaded and checked."""
@@ -76,6 +82,12 @@ def scratch_file(suffix: str) -> Path:
     return folder / f"{uuid.uuid4().hex}{suffix}"
 
 
+def remove_scratch_file(path: Path) -> None:
+    """Windows refuses while any program has it open. It then goes at exit, with its folder."""
+    with contextlib.suppress(OSError):
+        path.unlink()
+
+
 class Worker:
     """One process. Only the thread that holds `lock` may talk to it."""
 
@@ -94,8 +106,9 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
+                cwd=self._exchange.anchor,  # Windows deletes no folder that a process works in
                 env=_environment(runtime),
-                start_new_session=True,  # an interrupt of other work must not end an idle worker
+                **_APART,
             )
         self._replies: queue.SimpleQueue[tuple[bool, Any] | None] = queue.SimpleQueue()
         threading.Thread(target=self._listen, name="tensorlab-worker", daemon=True).start()
@@ -142,8 +155,8 @@ class Worker:
         assert self.process.stdin
         with contextlib.suppress(OSError):
             self.process.stdin.close()
-        self._exchange.unlink(missing_ok=True)
-        self._log.unlink(missing_ok=True)
+        remove_scratch_file(self._exchange)
+        remove_scratch_file(self._log)
 
     def _send(self, method: str, *arguments: object) -> None:
         assert self.process.stdin
@@ -153,6 +166,7 @@ class Worker:
 
     def _receive(self) -> tuple[bool, Any] | None:
         while True:
+            stop_if_abandoned()
             with contextlib.suppress(queue.Empty):
                 return self._replies.get(timeout=_PATIENCE)
 
@@ -225,6 +239,9 @@ def _idle_worker(spec: InterpreterSpec) -> Worker:
         worker = Worker(spec.runtime)
         worker.lock.acquire()
         _workers.append(worker)
+        # Now, so that at exit workers end before the folder goes in which they have files open.
+        atexit.unregister(_kill_all)
+        atexit.register(_kill_all)
     return worker
 
 
@@ -251,7 +268,6 @@ def _environment(runtime: Runtime) -> dict[str, str]:
     return os.environ | {"PYTHONPATH": search_path, "OPENBLAS_NUM_THREADS": "1"}
 
 
-@atexit.register
 def _kill_all() -> None:
     for worker in list(_workers):
         worker.kill()

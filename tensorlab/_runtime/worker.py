@@ -13,8 +13,9 @@ import queue
 import shutil
 import sys
 import threading
+from io import FileIO
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,8 +69,11 @@ class LiteRTModel:
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
         self._interpreter = None  # never two copies of the packed weights
+        # On Windows LiteRT cannot open every name, and the parent cannot delete what it has open.
+        content = Path(self._path).read_bytes() if sys.platform == "win32" else None
         self._interpreter = Interpreter(
-            self._path,
+            None if content else self._path,
+            content,
             num_threads=self._threads,
             experimental_op_resolver_type=OpResolverType[resolver],
         )
@@ -160,9 +164,9 @@ _LOADERS = {"ai_edge_litert": LiteRTModel, "tflite_micro": MicroModel}
 class Host:
     """The methods that the parent can call."""
 
-    def __init__(self, runtime: str, exchange: Path) -> None:
+    def __init__(self, runtime: str, exchange: FileIO) -> None:
         self._load = _LOADERS[runtime]
-        self._exchange = exchange.open("r+b", buffering=0)
+        self._exchange = exchange
         self._models: dict[str, LiteRTModel | MicroModel] = {}
 
     def run(
@@ -192,12 +196,15 @@ class Host:
         return result.dtype.str, result.shape, start
 
 
-def _listen(requests: "queue.SimpleQueue[Any]", folder: Path) -> None:
+def _listen(pipe: BinaryIO, requests: "queue.SimpleQueue[Any]", exchange: FileIO) -> None:
     """Pass requests on. The pipe ends when the parent does, and so do we, even in mid-run."""
     try:
         while True:
-            requests.put(pickle.load(sys.stdin.buffer))
+            requests.put(pickle.load(pipe))
     except (EOFError, pickle.UnpicklingError):
+        folder = Path(exchange.name).parent
+        for descriptor in (1, 2, exchange.fileno()):  # Windows deletes no open file
+            os.dup2(0, descriptor)
         shutil.rmtree(folder, ignore_errors=True)
         with contextlib.suppress(OSError):
             folder.parent.rmdir()
@@ -221,13 +228,15 @@ def _forgo_core_dumps() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
-def main(runtime: str, exchange: Path) -> None:
-    replies = os.fdopen(os.dup(1), "wb")
+def main(runtime: str, exchange: FileIO) -> None:
+    pipe, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # On Windows, loading a library hangs for as long as another thread waits on standard input.
+    os.dup2(os.open(os.devnull, os.O_RDWR), 0)
     os.dup2(2, 1)  # what the runtime prints belongs in the log
     _forgo_core_dumps()
     host = Host(runtime, exchange)
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests, exchange.parent), daemon=True).start()
+    threading.Thread(target=_listen, args=(pipe, requests, exchange), daemon=True).start()
     while True:
         method, arguments = _next(requests)
         logged = os.fstat(2).st_size
@@ -241,4 +250,4 @@ def main(runtime: str, exchange: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(sys.argv[1], FileIO(sys.argv[2], "r+"))

@@ -6,12 +6,14 @@ the whole file takes linear time.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
 from tensorlab._core.errors import FormatError, warn
 from tensorlab._core.storage import Blob
 from tensorlab._formats.c_arrays import MAX_SOURCE_BYTES, has_c_suffix
+from tensorlab._formats.files import HEAD_BYTES
 from tensorlab._formats.flatbuffer.identify import format_in
 
 _STRING = rb'"((?:[^"\\\n]++|\\.)*+)"?'
@@ -30,7 +32,6 @@ _NUMBER = re.compile(
 )
 _ESCAPE = re.compile(rb"\\(?:x([\da-fA-F]{1,2})|([0-7]{1,3})|(.))", re.DOTALL)
 _ESCAPED_LETTERS = bytes.maketrans(b"abfnrtv", b"\a\b\f\n\r\t\v")
-_SNIFFED_BYTES = 1 << 14
 _PIECE = 1 << 20
 _MOST_INITIALIZERS = 10_000
 
@@ -44,7 +45,7 @@ class _Array(NamedTuple):
 
 def is_c_source(blob: Blob, name: str) -> bool:
     """By its suffix, or by how it starts. A model under any name is a model."""
-    head = blob.read(0, min(blob.nbytes, _SNIFFED_BYTES)).tobytes()
+    head = blob.read(0, min(blob.nbytes, HEAD_BYTES)).tobytes()
     if format_in(head) or not head:
         return False
     if has_c_suffix(name):
@@ -52,14 +53,29 @@ def is_c_source(blob: Blob, name: str) -> bool:
     return b"\0" not in head and any(_arrays(_without_comments(head)))
 
 
+def begins_a_model(head: bytes) -> bool:
+    """Whether a file that starts so is a model: as it is, or as an array."""
+    if format_in(head) or b"\0" in head:
+        return format_in(head) is not None
+    text = _without_comments(head)
+    for array in _arrays(text):
+        if array.stop in (-1, len(text)) and not array.is_string:  # cut short, maybe in a number
+            array = array._replace(stop=text.rfind(b","))
+        with suppress(FormatError):
+            if format_in(_content(text, array, "")):
+                return True
+    return False
+
+
 def read_array(blob: Blob, name: str) -> bytes:
     if blob.nbytes > MAX_SOURCE_BYTES:
         raise FormatError(f"{name} is over the limit of {MAX_SOURCE_BYTES >> 20} MiB for C source")
-    if b"\0" in (text := blob.tobytes()):
+    head = blob.read(0, min(blob.nbytes, HEAD_BYTES)).tobytes()
+    if b"\0" in head or b"\0" in (text := blob.tobytes()):
         raise FormatError(f"{name} is not UTF-8 text, and may be UTF-16: save it as UTF-8")
     text = _without_comments(text)
     array = _only_array(text, name)
-    content = _unescaped(text, array) if array.is_string else _numbers(text, array, name)
+    content = _content(text, array, name)
     if not format_in(content):
         raise FormatError(
             f"the {len(content):,} bytes of {array.name} in {name} are not a circle or TFLite "
@@ -67,6 +83,10 @@ def read_array(blob: Blob, name: str) -> bytes:
         )
     _check_length(text, array, len(content), name)
     return content
+
+
+def _content(text: bytes, array: _Array, name: str) -> bytes:
+    return _unescaped(text, array) if array.is_string else _numbers(text, array, name)
 
 
 def _without_comments(text: bytes) -> bytes:

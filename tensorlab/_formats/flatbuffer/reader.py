@@ -36,7 +36,8 @@ _MAX_PADDING = 64
 
 
 def read_model(source: Source) -> Graph:
-    blob, name = open_source(source), source_name(source)
+    name = source_name(source)
+    blob = open_source(source, lambda head: is_c_source(head, name) or identify(head, name))
     return read_blob(MemoryBlob(read_array(blob, name)) if is_c_source(blob, name) else blob, name)
 
 

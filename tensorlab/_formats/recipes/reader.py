@@ -8,6 +8,7 @@ from pathlib import Path
 from tensorlab._core.dtypes import TARGET_OF, Format
 from tensorlab._core.errors import ArgumentTypeError, check_choice
 from tensorlab._core.graph import Graph, Signature, Subgraph
+from tensorlab._core.limits import MAX_RECIPE_BYTES
 from tensorlab._formats import files
 from tensorlab._formats.recipes import messages
 from tensorlab._formats.recipes.messages import ProtoMessage, string
@@ -61,7 +62,7 @@ def _source(recipe: object) -> Source:
     if not isinstance(recipe, str | os.PathLike):
         raise ArgumentTypeError(f"a recipe is text or a path, not {type(recipe).__name__}")
     path = files.as_path(recipe)
-    return Source(path.name, files.read_text(path))
+    return Source(path.name, files.read_text(path, MAX_RECIPE_BYTES))
 
 
 def _is_text(recipe: str) -> bool:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import IO, Any, BinaryIO, cast
@@ -22,7 +23,7 @@ from tensorlab._formats.dumps.folders import Folder, disk_folder
 from tensorlab._formats.dumps.payload import reading
 from tensorlab._formats.dumps.read.scanning import Scanner
 from tensorlab._formats.files import as_path
-from tensorlab._formats.sources import is_text_stream, open_source, read_stream
+from tensorlab._formats.sources import HeadCheck, is_text_stream, open_source, read_stream
 
 Source = str | os.PathLike[str] | bytes | IO[Any]
 
@@ -73,20 +74,21 @@ def _path_of(source: Source) -> Path | None:
     return as_path(source)
 
 
-def _opened(source: Source, path: Path | None) -> Blob:
+def _opened(source: Source, path: Path | None, check_head: HeadCheck | None = None) -> Blob:
     if is_text_stream(source):
-        return open_source(read_stream(source).encode())
-    return open_source(path or cast("bytes | BinaryIO", source))
+        return read_stream(source, check_head)
+    return open_source(path or cast("bytes | BinaryIO", source), check_head)
 
 
 def _scan(source: Source, path: Path | None, era: str | None) -> list[DumpedTensor]:
     if path is None:
         alone = Scanner(lambda: Folder(frozenset(), open_source), era)
-        found = alone.file("", _opened(source, None))
+        found = alone.file("", _opened(source, None, partial(alone.check_head, "")))
     elif path.is_dir():
         found = Scanner(lambda: disk_folder(path), era).all_files()
     else:
-        blob, beside = open_source(path), Scanner(lambda: disk_folder(path.parent), era)
+        beside = Scanner(lambda: disk_folder(path.parent), era)
+        blob = open_source(path, partial(beside.check_head, path.name))
         if path.name in (manifest.NAME, qparam.INDEX):
             found = beside.all_files()
         elif path.suffix == raw.SIDECAR and path.stem in beside.folder.names:

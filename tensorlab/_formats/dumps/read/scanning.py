@@ -63,6 +63,11 @@ class Scanner:
         found = read()
         return found if isinstance(found, list) else [self._named(name, found)]
 
+    def check_head(self, name: str, start: Blob) -> None:
+        """Refuse a pipe or a stream that `file` would refuse, before the rest is read."""
+        if not (self._reader(name, start) or self._sidecar_of(name)):
+            raise FormatError(_what_is_wrong(name, head(start, 8)))
+
     def _reader(
         self, name: str, blob: Blob
     ) -> Callable[[], TensorData | list[DumpedTensor]] | None:
