@@ -20,6 +20,7 @@ Watcher = Callable[[str, int, int | None], None]
 """Hears a job's label, the steps done and their total. It cancels by raising KeyboardInterrupt."""
 
 _QUIET_SECONDS = 2.0
+_SECONDS_BETWEEN_LINES = 30.0
 _TASKS_IN_FLIGHT = 64
 
 _bar_in_use = threading.Lock()
@@ -56,13 +57,31 @@ def _with_bar(steps: Iterator[T], label: str, total: int | None) -> Iterator[T]:
         is_slow = time.monotonic() - start > _QUIET_SECONDS
         if is_slow and done != total and _bar_in_use.acquire(blocking=False):
             try:
-                from tqdm import tqdm
-
-                # Text in a notebook too: a widget would be an error there once the kernel is gone.
-                stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
-                yield from tqdm(steps, label, total, leave=False, file=stream, initial=done)
+                yield from _shown(steps, label, total, done)
             finally:
                 _bar_in_use.release()
+
+
+def _shown(steps: Iterator[T], label: str, total: int | None, done: int) -> Iterable[T]:
+    from tqdm import tqdm
+
+    if "ipykernel" in sys.modules:  # as text: a widget would be an error once the kernel is gone
+        return tqdm(steps, label, total, leave=False, file=sys.stdout, initial=done)
+    if sys.stderr is None:
+        return steps
+    if sys.stderr.isatty():
+        return tqdm(steps, label, total, leave=False, initial=done)
+    return _logged(steps, label, total, done)
+
+
+def _logged(steps: Iterator[T], label: str, total: int | None, done: int) -> Iterator[T]:
+    """A log keeps every redrawing of a bar, so it gets a plain line now and then."""
+    last = time.monotonic()
+    for count, step in enumerate(steps, done + 1):
+        yield step
+        if (now := time.monotonic()) - last >= _SECONDS_BETWEEN_LINES:
+            print(f"{label}: {count}" + (f" of {total}" if total else ""), file=sys.stderr)
+            last = now
 
 
 def run_tasks(
