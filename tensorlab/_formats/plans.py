@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from tensorlab._core.dtypes import TargetName
 from tensorlab._core.errors import FormatError, TensorlabError, check_choice, suggest
 from tensorlab._core.schemes import Scheme
+from tensorlab._formats.documents import parse_json
 from tensorlab._formats.files import PathLike, atomic_write, read_text
 from tensorlab._targets import choose_target
 
@@ -91,13 +92,8 @@ def write_plan(plan: PlanRecord, path: PathLike) -> None:
 def read_plan(path: PathLike) -> PlanRecord:
     text = read_text(path)
     try:
-        return _plan(json.loads(text, object_pairs_hook=_without_repeats))
-    except json.JSONDecodeError as error:
-        raise FormatError(
-            f"{path} is not valid JSON at line {error.lineno}, column {error.colno} "
-            f"({error.msg}): check the commas and quotes there, and remove any comments"
-        ) from None
-    except (TensorlabError, ValueError, OverflowError, RecursionError) as error:
+        return _plan(parse_json(text))
+    except (TensorlabError, ValueError, OverflowError) as error:
         raise FormatError(f"{path}: {error}") from None
 
 
@@ -116,15 +112,6 @@ def _strict(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_strict(item) for item in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in found:
-            raise FormatError(f"{name!r} is given twice in one object: keep one")
-        found[name] = value
-    return found
 
 
 def _plan(document: object) -> PlanRecord:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from tensorlab._core.errors import FormatError, UnsupportedError, warn
 from tensorlab._core.graph import Graph, Operator, Subgraph, Tensor
+from tensorlab._formats.documents import parse_json
 from tensorlab._formats.files import as_path, atomic_write, read_text
 from tensorlab._ops.operators import rule_of
 from tensorlab._targets import ONE
@@ -36,11 +37,9 @@ def read_config(source: Any, graph: Graph) -> Config:
     where = "the quantization config" if isinstance(source, Mapping) else str(source)
     text = None if isinstance(source, Mapping) else read_text(as_path(source))
     try:
-        return _parse(source if text is None else json.loads(text), graph)
+        return _parse(source if text is None else parse_json(text), graph)
     except FormatError as error:
         raise FormatError(f"{where}: {error}") from None
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise FormatError(f"{where} is not JSON: {error}") from None
 
 
 def config_of(graph: Graph) -> dict[str, Any]:

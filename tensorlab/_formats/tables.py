@@ -1,6 +1,5 @@
 """Tables in files, written so that text from a model stays text in a spreadsheet."""
 
-import csv
 import io
 import json
 import math
@@ -8,7 +7,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
-from zipfile import BadZipFile
+from zipfile import ZipFile
 
 import pandas as pd
 
@@ -20,10 +19,17 @@ from tensorlab._core.errors import (
     require,
     warn,
 )
+from tensorlab._core.limits import MAX_TEXT_BYTES, MAX_UNPACKED_TABLE_BYTES
 from tensorlab._formats.cells import Row, frame_of_rows, split_text
-from tensorlab._formats.files import PathLike, as_path, atomic_write, file_errors, read_text
-
-MAX_TABLE_BYTES = 64 << 20
+from tensorlab._formats.documents import parse_json
+from tensorlab._formats.files import (
+    PathLike,
+    as_path,
+    atomic_write,
+    check_size,
+    file_errors,
+    read_text,
+)
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _GUARD = re.compile(f"^'(?={_FORMULA.pattern})")
@@ -61,17 +67,18 @@ def _rows_and_separator(path: PathLike) -> tuple[list[Row], str]:
     if module := _NEEDS.get(suffix):
         require(module, "lab", f"reading {suffix}")
     with file_errors(path):
-        if place.stat().st_size > MAX_TABLE_BYTES:
-            raise FormatError(f"{path} is no table of ours: it has over {MAX_TABLE_BYTES:,} bytes")
+        check_size(path, place.stat().st_size, MAX_TEXT_BYTES)
         try:
             if suffix in _READERS:
                 lines = enumerate(_READERS[suffix](place), 1)
                 rows = [Row(line, list(map(_as_text, cells))) for line, cells in lines]
             else:
                 rows, separator = split_text(read_text(path))
-        except TensorlabError:
+        except (TensorlabError, Warning):
             raise
-        except (ValueError, KeyError, RecursionError, csv.Error, BadZipFile) as error:
+        except Exception as error:  # csv, zipfile, XML and Arrow each have their own ways to fail
+            if isinstance(error, OSError) and error.errno:
+                raise
             raise FormatError(f"{path} is not a readable {suffix} table: {error}") from error
     if not (rows := [row for row in rows if any(row.cells)]):
         raise FormatError(f"{path} is empty")
@@ -157,14 +164,25 @@ def _lines(frame: pd.DataFrame) -> list[list[Any]]:
     return [list(frame), *frame.astype(object).to_numpy().tolist()]
 
 
+def _read_json(path: Path) -> list[list[Any]]:
+    text = read_text(path)
+    try:
+        return _lines(pd.DataFrame(parse_json(text), dtype=object))
+    except FormatError as error:
+        raise FormatError(f"{path}: {error}") from None
+
+
 def _read_xlsx(path: Path) -> list[list[Any]]:
+    with ZipFile(path) as book:
+        unpacked = sum(member.file_size for member in book.infolist())
+    check_size(f"{path}, unpacked,", unpacked, MAX_UNPACKED_TABLE_BYTES)
     return _lines(
         pd.read_excel(path, engine="openpyxl", header=None, dtype=object, na_filter=False)
     )[1:]
 
 
 _READERS: dict[str, Callable[[Path], list[list[Any]]]] = {
-    ".json": lambda path: _lines(pd.DataFrame(json.loads(read_text(path)), dtype=object)),
+    ".json": _read_json,
     ".parquet": lambda path: _lines(pd.read_parquet(path)),
     ".xlsx": _read_xlsx,
 }

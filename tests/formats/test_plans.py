@@ -91,7 +91,7 @@ def test_a_name_beats_an_id_and_an_id_alone_will_do(tmp_path):
         (written({"scheme": "int8"}), 'needs a "name" or an "id"'),
         (written({"id": True, "scheme": "int8"}), "whole number"),
         (written("w"), "must look like"),
-        ("[" * 100_000, "recursion"),
+        ("[" * 100_000, "nested beyond the limit of 32"),
     ],
     ids=lambda value: value[:24],
 )

@@ -61,7 +61,7 @@ def test_the_configs_default_wins_and_says_so(quantize):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("{", "q.json is not JSON"),
+        ("{", "q.json: it is not valid JSON at line 1"),
         ("[]", "q.json: expected an object"),
         ({"layers": [3]}, "list of objects"),
         ({"layers": [WIDE]}, 'needs a "name"'),

@@ -1,8 +1,10 @@
 """The JSON that says what a dump's bytes mean. It is the same in every format with room for it."""
 
+import codecs
 import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,12 +13,15 @@ import numpy as np
 from tensorlab._core.data import TensorData
 from tensorlab._core.dims import layout_name
 from tensorlab._core.dtypes import DTYPES, Array, DType
-from tensorlab._core.errors import FormatError
+from tensorlab._core.errors import FormatError, suggest
 from tensorlab._core.graph import Key
+from tensorlab._core.limits import MAX_DESCRIPTION_BYTES, MAX_TEXT_BYTES
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.scale_tables import block_counts
 from tensorlab._core.storage import Blob
-from tensorlab._formats.dumps.payload import checked_shape
+from tensorlab._formats.documents import parse_json
+from tensorlab._formats.dumps.payload import checked_shape, head
+from tensorlab._formats.files import check_size
 from tensorlab._targets import TARGETS
 
 Json = dict[str, Any]
@@ -62,7 +67,7 @@ def described(data: TensorData, facts: Mapping[str, Any]) -> TensorData:
 
 def named_dtype(name: object) -> DType:
     if not isinstance(name, str) or name not in DTYPES or DTYPES[name].kind == "opaque":
-        raise FormatError(f"{name!r} is not a tensor type")
+        raise FormatError(f"{name!r} is not a tensor type.{suggest(str(name), DTYPES)}")
     return DTYPES[name]
 
 
@@ -91,19 +96,21 @@ def with_parameters(data: TensorData, found: Mapping[str, Any] | None) -> Tensor
     axis, blocks, offset = found.get("axis"), found.get("block_shape"), found.get("offset")
     table_shape: tuple[int, ...] = ()
     if blocks is not None:
-        axis, blocks = None, [int(size) for size in blocks]
+        axis, blocks = None, _numbers("block_shape", blocks, np.int64).ravel().tolist()
         if len(blocks) != len(data.shape) or min(blocks) < 1:
             raise FormatError(f"blocks of {blocks} do not fit the shape {data.shape}")
         table_shape = block_counts(data.shape, blocks)
     elif axis is not None:
-        if not 0 <= (axis := int(axis)) < len(data.shape):
+        if (given := _numbers("axis", axis, np.int64)).size != 1:
+            raise FormatError(f"the quantization's 'axis' must be one number, not {axis!r}")
+        if not 0 <= (axis := given.item()) < len(data.shape):
             raise FormatError(f"scales run along axis {axis}, which the shape {data.shape} lacks")
         table_shape = (data.shape[axis],)
     if not data.dtype.is_numeric:
         raise FormatError(f"{data.dtype} values cannot have scales")
 
     def table(name: str, dtype: type) -> Array:
-        values: Array = np.asarray(found.get(name, 0), dtype)
+        values = _numbers(name, found.get(name, 0), dtype)
         if values.size == math.prod(table_shape):
             return values.reshape(table_shape)
         if values.size == 1 and name == "zero_point":
@@ -123,6 +130,19 @@ def with_parameters(data: TensorData, found: Mapping[str, Any] | None) -> Tensor
         offset=None if offset is None else table("offset", np.float32),
     )
     return replace(data, quantization=quantization)
+
+
+def _numbers(name: str, given: Any, dtype: type) -> Array:
+    """NumPy alone would take null for NaN, and 1.5 for the integer 1."""
+    is_whole = dtype is np.int64
+    with suppress(TypeError, ValueError, ArithmeticError), np.errstate(invalid="raise"):
+        found = np.asarray(given)
+        values: Array = found.astype(dtype)
+        is_lossy = is_whole and found.dtype.kind == "f" and (values != found).any()
+        if found.dtype.kind not in "Ob" and not is_lossy:
+            return values
+    wanted = "whole numbers" if is_whole else "numbers that fit float32"
+    raise FormatError(f"the quantization's {name!r} must hold {wanted}, not {given!r:.80}")
 
 
 def to_json(document: Mapping[str, Any]) -> bytes:
@@ -145,7 +165,11 @@ def _laid_out(value: Any, indent: str) -> str:
 
 
 def from_json(source: Blob | bytes) -> Json:
-    document = json.loads(source if isinstance(source, bytes) else source.tobytes())
+    if isinstance(source, Blob) and source.nbytes > MAX_TEXT_BYTES:
+        check_size("it", source.nbytes, MAX_DESCRIPTION_BYTES)
+        if not head(source, 64).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
+            raise FormatError("the JSON is not an object")
+    document = parse_json(source if isinstance(source, bytes) else source.tobytes())
     if not isinstance(document, dict):
         raise FormatError("the JSON is not an object")
     return document

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -17,6 +18,7 @@ from tensorlab._core.dtypes import DTYPES, FLOAT32, Format
 from tensorlab._core.errors import (
     ArgumentError,
     ArgumentTypeError,
+    TensorlabError,
     UnsupportedError,
     collecting_warnings,
     warn,
@@ -201,16 +203,44 @@ def rows_of(job: SensitivityJob, frame: object) -> Iterable[tuple[TensorScheme, 
             f"sensitivity is the table from sensitivity(), not {type(frame).__name__}"
         )
     columns = ["subgraph", "id", "name", "scheme", "nbytes", "sqnr", job.metric.name]
+    if job.metric.name not in frame:  # the titles of a file are read in lower case
+        frame = frame.rename(columns={job.metric.name.lower(): job.metric.name})
     if missing := [column for column in columns if column not in frame]:
         raise ArgumentError(
             f"the sensitivity table has no column {missing[0]!r}: "
             "pass the metric that it was measured with"
         )
-    for number, index, name, scheme, nbytes, sqnr, value in frame[columns].to_numpy(object):
-        key = resolve(job.graph, (number, index))
-        if printable(job.graph.tensor(key).name) != name:
-            raise ArgumentError(
-                f"the sensitivity table calls {mention(job.graph, key)} {name!r}, so it was "
-                "made for another model: measure this one"
-            )
-        yield TensorScheme(key, Scheme.parse(scheme)), Point(int(nbytes), float(sqnr), float(value))
+    found: dict[TensorScheme, Point] = {}
+    for row, cells in enumerate(frame[columns].to_numpy(object), 1):
+        try:
+            choice, point = _row(job, dict(zip(columns, cells, strict=True)))
+            if found.setdefault(choice, point) != point:
+                raise ArgumentError("an earlier row has other figures for its scheme: keep one")
+        except TensorlabError as error:
+            place = f"the sensitivity table, row {row} ({cells[2]!r})"
+            raise type(error)(f"{place}: {error}") from None
+    return found.items()
+
+
+def _row(job: SensitivityJob, cells: Mapping[str, Any]) -> tuple[TensorScheme, Point]:
+    def number(column: str) -> float:
+        with suppress(TypeError, ValueError):
+            value = float(cells[column])
+            if not math.isnan(value) or column == job.metric.name != "sqnr":  # others can give NaN
+                return value
+        problem = "is empty" if pd.isna(cells[column]) else f"is {cells[column]!r}, not a number"
+        raise ArgumentError(f"its {column} {problem}: mend it, or delete the row")
+
+    def count(column: str) -> int:
+        if not (value := number(column)).is_integer() or not 0 <= value < 2**53:
+            raise ArgumentError(f"its {column} is {cells[column]!r}, not a whole number from 0 up")
+        return int(value)
+
+    key = resolve(job.graph, (count("subgraph"), count("id")))
+    if printable(job.graph.tensor(key).name) != ("" if pd.isna(cells["name"]) else cells["name"]):
+        raise ArgumentError(
+            f"here that is {mention(job.graph, key)}, so the table was made for another model: "
+            "measure this one"
+        )
+    point = Point(count("nbytes"), number("sqnr"), number(job.metric.name))
+    return TensorScheme(key, Scheme.parse(cells["scheme"])), point

@@ -1,13 +1,15 @@
 """Raw bytes in any layout or blocked format, with a JSON description in a file beside them."""
 
+import difflib
 from collections.abc import Mapping
 from dataclasses import replace
+from types import UnionType
 from typing import Any
 
 from tensorlab._core.data import TensorData
 from tensorlab._core.dims import unnamed
 from tensorlab._core.dtypes import DType, dtype_of
-from tensorlab._core.errors import ArgumentError, FormatError
+from tensorlab._core.errors import ArgumentError, FormatError, warn
 from tensorlab._core.layouts import dims_for
 from tensorlab._core.storage import Blob
 from tensorlab._formats.blocked import BLOCKED, pack_blocked, unpack_blocked
@@ -19,6 +21,16 @@ from tensorlab._formats.packings import encode
 
 SIDECAR = ".json"
 """Appended to the name of the raw file, so that `plan.bin` leaves `plan.json` alone."""
+
+_FIELDS: dict[str, tuple[type | UnionType, str]] = {
+    "shape": (list | tuple, "a list of sizes, such as [1, 8]"),
+    "dtype": (str, 'the name of a type, such as "int8"'),
+    "dims": (list | tuple | str, "a list of names"),
+    "layout": (list | tuple | str | None, 'a layout, such as "NHWC"'),
+    "quantization": (Mapping | None, 'an object with a "scale"'),
+    "notes": (Mapping, "an object"),
+    **dict.fromkeys((MARK, "name", "target", "element", "byte_order"), (object, "")),
+}
 
 
 def _element_of(dtype: DType, blocked: str | None) -> DType:
@@ -58,10 +70,9 @@ def write(fitted: Fitted, out: Stream) -> None:
 
 def read(blob: Blob, facts: Mapping[str, Any]) -> TensorData:
     facts = description.versioned(dict(facts))
-    if misplaced := [name for name in PARAMETERS if name in facts]:
-        raise FormatError(f"the description's {misplaced[0]!r} belongs inside 'quantization'")
+    _check_fields(facts)
     shape, dtype = checked_shape(facts["shape"]), description.named_dtype(facts["dtype"])
-    blocked = facts["layout"] if facts.get("layout") in BLOCKED else None
+    blocked = facts["layout"] if str(facts.get("layout")) in BLOCKED else None
     element = _element_of(dtype, blocked)
     expected = {"element": element.name, "byte_order": "little"}
     if any(facts.get(field, value) != value for field, value in expected.items()):
@@ -75,9 +86,41 @@ def read(blob: Blob, facts: Mapping[str, Any]) -> TensorData:
             raise FormatError(str(error)) from None
         data = TensorData.of(array, dims="NCHW", dtype=element)
     else:
-        layout = facts.get("layout")
-        dims = dims_for(layout, shape) if layout and "dims" not in facts else unnamed(len(shape))
+        dims = _dims_of(facts, shape)
         data = TensorData("", element, shape, dims, dense_values(blob, element, shape))
     return description.with_parameters(
         description.described(data, facts), facts.get("quantization")
     )
+
+
+def _check_fields(facts: Json) -> None:
+    """People write descriptions by hand, and a field that is passed over changes the values."""
+    for name, value in facts.items():
+        if name in PARAMETERS:
+            raise FormatError(f"the description's {name!r} belongs inside 'quantization'")
+        if name in _FIELDS:
+            if not isinstance(value, _FIELDS[name][0]):
+                raise FormatError(
+                    f"the description's {name!r} must be {_FIELDS[name][1]}, not {value!r:.60}"
+                )
+        elif near := difflib.get_close_matches(str(name).lower(), _FIELDS.keys() - facts, 1, 0.8):
+            raise FormatError(f"the description has a field {name!r}: did you mean {near[0]!r}?")
+        else:
+            warn(f"the description's {name!r} was passed over: it can have {', '.join(_FIELDS)}")
+    for name in ("shape", "dtype"):
+        if name not in facts:
+            raise FormatError(f"the description lacks {name!r}: add {_FIELDS[name][1]}")
+
+
+def _dims_of(facts: Mapping[str, Any], shape: tuple[int, ...]) -> tuple[str, ...]:
+    layout, dims = facts.get("layout"), facts.get("dims")
+    if dims is None:
+        try:
+            return dims_for(layout, shape) if layout else unnamed(len(shape))
+        except ArgumentError as error:
+            raise FormatError(f"the description's 'layout': {error}") from None
+    if layout and tuple(layout) != tuple(dims) and set(layout) == set(dims):
+        raise FormatError(
+            f"the description's 'layout' is {layout}, but its 'dims' are {dims}: keep one of them"
+        )
+    return unnamed(len(shape))
