@@ -49,14 +49,7 @@ def make_plan(
     min_sqnr: float | None,
 ) -> tuple[PlanRecord, Built]:
     """The plan, and the model that verified it. `table` holds effects measured earlier."""
-    _check_activations(job)
-    format = format_for_target(job.original, job.target)
-    if table is None:
-        table = _measure(job, schemes, format, max_bytes)
-    elif schemes is not None:
-        raise ArgumentError("the sensitivity table decides the schemes: filter its rows instead")
-    effects = Effects(job, rows_of(job, table))
-    candidates = _candidates(job, effects, format)
+    candidates = measure_candidates(job, schemes, table, max_bytes)
     marks = _landmarks(candidates)
     if max_bytes is not None:
         chosen = _best_within(candidates, max_bytes, job.original.name)
@@ -69,7 +62,7 @@ def make_plan(
         chosen.kernels,
         candidates.predicted(chosen.at),
         chosen.measured,
-        tuple(effects.of(TensorScheme(*pair)) for pair in picked.items()),
+        tuple(candidates.effects.of(TensorScheme(*pair)) for pair in picked.items()),
         _frontier(candidates, marks, chosen.at),
     )
     graph = job.original
@@ -78,6 +71,18 @@ def make_plan(
     )
     settings = job.target, job.activations, job.signature, max_bytes, min_sqnr
     return PlanRecord(entries, graph.name, *settings, results), chosen.built
+
+
+def measure_candidates(
+    job: SensitivityJob, schemes: object, table: object, max_bytes: int | None
+) -> Candidates:
+    _check_activations(job)
+    format = format_for_target(job.original, job.target)
+    if table is None:
+        table = _measure(job, schemes, format, max_bytes)
+    elif schemes is not None:
+        raise ArgumentError("the sensitivity table decides the schemes: filter its rows instead")
+    return _candidates(job, Effects(job, rows_of(job, table)), format)
 
 
 def _check_activations(job: SensitivityJob) -> None:
@@ -135,13 +140,9 @@ def _frontier(candidates: Candidates, marks: list[int], chosen: int) -> tuple[Po
 
 
 def _best_within(candidates: Candidates, max_bytes: int, name: str) -> Verified:
-    """Bisects on real sizes. Those of the finished model have the last word."""
-    while fitting := [at for at, size in candidates.sizes.items() if size <= max_bytes]:
-        low = max(fitting)
-        high = min((at for at in candidates.sizes if at > low), default=low + 1)
-        if high - low > 1:
-            candidates.size((low + high) // 2)
-        elif (found := candidates.verify(low)).measured.nbytes <= max_bytes:
+    """The size of the finished model has the last word."""
+    while (at := candidates.largest_within(max_bytes)) is not None:
+        if (found := candidates.verify(at)).measured.nbytes <= max_bytes:
             return found
     raise _too_small(name, max_bytes, min(candidates.sizes.values()))
 

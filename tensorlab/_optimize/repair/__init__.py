@@ -89,10 +89,10 @@ def _repair(search: Search, request: OptimizeRequest) -> None:
     if not recipe.options.is_integer:
         search.set_limits([*search.limits, budget.breaches])
         if request.byte_limit or request.allow:
-            plan_weights(search, request)
+            try_rewrites(search, plan_weights(search, request))
         else:
             search.attempt("gptq", partial(_compensated, search))
-        try_rewrites(search)
+            try_rewrites(search)
         return
     with budget.shrinking_afterwards():
         if not search.target.cuts_ranges:

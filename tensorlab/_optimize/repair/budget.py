@@ -49,8 +49,7 @@ class Budget:
         if search.best.nbytes > self.max_bytes:
             started = time.monotonic()
             # Even if it is still too large, the smallest is the one to tell the user of.
-            search.best = search.measure(self.fitted(search.current.recipe))
-            search.record("int4", search.best, True, started)
+            search.settle("int4", search.measure(self.fitted(search.current.recipe)), True, started)
         if search.is_late:
             raise OutOfTimeError
 

@@ -1,6 +1,6 @@
 """A quantized model, with all that it was made from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tensorlab._core.errors import collecting_warnings
@@ -45,3 +45,7 @@ class Candidate:
     """What the last step did, for its row."""
     warnings: Sequence[str] = ()
     """Only those of the candidate that wins are shown."""
+
+
+Build = Callable[[Recipe, str], Candidate]
+"""Like `Recipe.build`, which is given the note."""

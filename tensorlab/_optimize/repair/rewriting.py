@@ -13,7 +13,7 @@ from tensorlab._core.graph import Key
 from tensorlab._core.schemes import Scheme
 from tensorlab._numerics.arithmetic import frozen
 from tensorlab._optimize.integer_model import integer_request, measure_ranges
-from tensorlab._optimize.repair.candidate import Candidate, Recipe
+from tensorlab._optimize.repair.candidate import Build, Candidate, Recipe
 from tensorlab._optimize.repair.search import Scored, Search
 from tensorlab._passes.context import Channels, Context, IntegerRequest, Pass, Precision, run_passes
 from tensorlab._passes.editor import Editor
@@ -58,16 +58,18 @@ class ChannelMoments:
             total[2:] += moments[2:]
 
 
-def try_rewrites(search: Search) -> None:
+def try_rewrites(search: Search, build: Build = Recipe.build) -> None:
     """A larger fault can hide what a rewrite gains, so it is tried again once others are kept."""
     rejected: dict[str, Scored] = {}
     for name, rewrite in REWRITES.items():
-        is_kept = search.attempt(name, partial(_rewritten_best, search, rewrite))
+        is_kept = search.attempt(name, partial(_rewritten_best, search, build, rewrite))
         if not is_kept and search.steps[-1].sqnr != search.best.score.sqnr:
             rejected[name] = search.best
     for name, rival in rejected.items():
         if search.best is not rival:
-            search.attempt(name, partial(_rewritten_best, search, REWRITES[name], ", tried again"))
+            search.attempt(
+                name, partial(_rewritten_best, search, build, REWRITES[name], ", tried again")
+            )
 
 
 def rewritten(search: Search, recipe: Recipe, *rewrites: Pass) -> Recipe | None:
@@ -91,12 +93,14 @@ def calibrated(search: Search, recipe: Recipe, method: str | None = None) -> Rec
     return Recipe(source, replace(recipe.options, ranges=ranges), [*recipe.changes, *changes])
 
 
-def _rewritten_best(search: Search, rewrite: Pass, note: str = "") -> Candidate | None:
+def _rewritten_best(
+    search: Search, build: Build, rewrite: Pass, note: str = ""
+) -> Candidate | None:
     before = search.current.recipe
     if not (recipe := rewritten(search, before, rewrite)):
         return None
     touched = {change.id for change in recipe.changes[len(before.changes) :]}
-    return recipe.build(f"{len(touched)} tensors changed{note}")
+    return build(recipe, f"{len(touched)} tensors changed{note}")
 
 
 def _request(search: Search, recipe: Recipe) -> IntegerRequest:

@@ -97,10 +97,11 @@ def measure_rounding(
 
 
 def _rounding_effect(values: Array, gradient: Array, grid: TensorGrid) -> float:
+    """A 16-bit grid will be made to span the tensor's extremes, so it clips nothing."""
     low, high = (code - grid.zero_point for code in grid.dtype.limits)
     with np.errstate(all="ignore"):
         steps = values.ravel() / np.float32(grid.scale)
-        errors = steps.round().clip(low, high) - steps
+        errors = (steps.clip(low, high) if grid.dtype.bits == 8 else steps).round() - steps
         matters = (np.abs(errors) > _EXACT) & (gradient.ravel() != 0)
         effects = np.where(matters, errors * gradient.ravel(), 0)
         # Errors that lean one way add up, which one draw of signs measures only roughly.

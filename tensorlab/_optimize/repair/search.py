@@ -89,15 +89,12 @@ class Search:
         if found is None:
             self.record(name, self.best, False, started, "it found nothing to change")
             return False
-        if is_kept := (keeps or self.is_better)(found):
-            self.best = found
-        self.record(name, found, is_kept, started)
+        self.settle(name, found, is_kept := (keeps or self.is_better)(found), started)
         return is_kept
 
-    def insist(self, name: str, candidate: Candidate, started: float) -> None:
-        """Judge a step that a goal needs, however late it is."""
-        if is_kept := self.is_better(found := self.measure(candidate)):
-            self.best = found
+    def settle(self, name: str, found: Scored, is_kept: bool, started: float) -> None:
+        """Add the row of a step that has been measured, and go on from it if it is kept."""
+        self.best = found if is_kept else self.best
         self.record(name, found, is_kept, started)
 
     def set_limits(self, limits: list[Limit]) -> None:

@@ -85,8 +85,7 @@ def _branching(search: Search, start: Scored, goal: float) -> Iterator[None]:
     """Go on from another model. Come back unless that meets the goal, or gets nearer to it."""
     before, count = search.best, len(search.steps)
     if start is not before:
-        search.best = start
-        search.record("widen", start, True, time.monotonic())
+        search.settle("widen", start, True, time.monotonic())
     try:
         yield
     finally:
@@ -160,6 +159,7 @@ class _Widener:
     def add_gains(self, trial: Trial, enough: float) -> None:
         """Where 8 bits meet wider types, a MUL can hold what evens out the channels."""
         search, parts = self._search, trial.parts
+        proposed: tuple[Recipe, Wide] | None = None
 
         def make(rewrite: Callable[..., tuple[Recipe, Wide] | None]) -> Candidate | None:
             nonlocal proposed
@@ -170,7 +170,6 @@ class _Widener:
             gain = found.score.sqnr - search.best.score.sqnr
             return gain >= _WORTH_MORE_OPERATORS and search.is_better(found)
 
-        proposed: tuple[Recipe, Wide] | None = None
         for name, rewrite in _GAINS.items() if parts[1] else ():
             if search.best.score.sqnr >= enough:
                 return
@@ -219,7 +218,8 @@ class _Widener:
         return self._trials[key]
 
     def _build(self, recipe: Recipe, wide: Wide) -> Candidate:
-        return self._budget.fitted(recipes.overridden(recipe, wide), recipes.describe(recipe, wide))
+        note = recipes.describe(recipe, wide)
+        return self._budget.fitted(recipes.overridden(self._search, recipe, wide), note)
 
     def _widths(self, moves: Sequence[Widths]) -> Widths:
         return merged([self.first.widths, *moves])

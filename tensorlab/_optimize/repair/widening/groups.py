@@ -3,13 +3,15 @@
 from collections.abc import Container, Iterator
 
 from tensorlab._core.dtypes import DTYPES
+from tensorlab._core.editing import operator
+from tensorlab._core.graph import Operator
 from tensorlab._ops.operators import fused_activation, rule_of
 from tensorlab._passes.context import Context
 from tensorlab._passes.editor import Editor, Node
 from tensorlab._passes.formulas import Formula
 from tensorlab._passes.rewrites.norm_finding import find_norms
 from tensorlab._passes.rewrites.norms import LEAST_LENGTH, rewrite_norm
-from tensorlab._targets import Refusal
+from tensorlab._targets import Kernel
 
 INT16 = DTYPES["int16"]
 
@@ -36,15 +38,25 @@ def spell_for_int16(editor: Editor, context: Context, results: Container[int]) -
         if norm.result in results:
             rewrite_norm(editor, context, norm, INT16)
     for node in editor.nodes("L2_NORMALIZATION"):
-        is_refused = isinstance(context.target.kernel(node.op, editor.tensors, INT16), Refusal)
-        if is_refused and node.op.outputs[0] in results and fused_activation(node.op) == "NONE":
-            _divide_by_length(editor, node)
+        is_wanted = node.op.outputs[0] in results and fused_activation(node.op) == "NONE"
+        if is_wanted and not _has_int16_kernel(editor, context, node.op):
+            _divide_by_length(editor, context, node)
 
 
-def _divide_by_length(editor: Editor, node: Node) -> None:
+def _has_int16_kernel(editor: Editor, context: Context, op: Operator) -> bool:
+    return isinstance(context.target.kernel(op, editor.tensors, INT16), Kernel)
+
+
+def _divide_by_length(editor: Editor, context: Context, node: Node) -> None:
+    """RSQRT is the second choice: its table is coarse for rows that are far from the longest."""
     f, (x,), count = Formula(editor, node), node.op.inputs, len(editor.tensors)
     squares = f.reduce("SUM", f.emit("MUL", x, x), (len(f.shape(x)) - 1,))
-    f.emit("MUL", x, f.emit("RSQRT", f.clamp(squares, LEAST_LENGTH**2, None)))
+    squares = f.clamp(squares, LEAST_LENGTH**2, None)
+    root, quotient = operator("SQRT", [squares], [squares]), operator("DIV", [x, squares], [x])
+    if all(_has_int16_kernel(editor, context, op) for op in (root, quotient)):
+        f.emit("DIV", x, f.emit("SQRT", squares))
+    else:
+        f.emit("MUL", x, f.emit("RSQRT", squares))
     f.replace_node()
     if signature := editor.tensors[x].shape_signature:
         for index in editor.activations(range(count, len(editor.tensors))):

@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from typing import cast
+
+import pandas as pd
 
 from tensorlab._core.graph import Change, Key
 from tensorlab._optimize.repair.candidate import Recipe
-from tensorlab._optimize.repair.rewriting import rewritten
+from tensorlab._optimize.repair.rewriting import calibrated, rewritten
 from tensorlab._optimize.repair.search import Search
 from tensorlab._optimize.repair.widening.groups import INT16, spell_for_int16
 from tensorlab._optimize.repair.widening.order import Width, Widths
@@ -18,6 +21,7 @@ from tensorlab._passes.rewrites import fully_reported
 from tensorlab._passes.rewrites.gains import equalize_outputs, smooth_inputs
 
 _TYPES = {Width.INT16: "int16", Width.FLOAT: "float32"}
+_HEADROOM = 2
 
 Wide = Mapping[int, Width]
 """By a tensor that the operator writes."""
@@ -26,7 +30,7 @@ Wide = Mapping[int, Width]
 def widened(search: Search, survey: Survey, widths: Widths) -> tuple[Recipe, Wide]:
     recipe, count = survey.recipe, len(survey.groups)
     groups = [(survey.groups[at], width) for at, width in sorted(widths.items()) if at < count]
-    wide = {_result(survey.editor, node): width for nodes, width in groups for node in nodes}
+    wide: Wide = {_result(survey.editor, node): width for nodes, width in groups for node in nodes}
     results = {index for index, width in wide.items() if width == Width.INT16}
     spelling = fully_reported(partial(spell_for_int16, results=results))
     recipe, wide = _rewritten(search, recipe, spelling, wide, Width.INT16) or (recipe, wide)
@@ -40,7 +44,8 @@ def widened(search: Search, survey: Survey, widths: Widths) -> tuple[Recipe, Wid
     return recipe.with_options(end_types=ends), wide
 
 
-def overridden(recipe: Recipe, wide: Wide) -> Recipe:
+def overridden(search: Search, recipe: Recipe, wide: Wide) -> Recipe:
+    recipe = recipe.with_options(ranges=_wider_ranges(search, recipe, wide))
     names = {index: recipe.source.tensor((0, index)).name for index in wide}
     changes = [
         Change(0, index, names[index], "widened", f"its operator works in {_TYPES[width]}")
@@ -91,6 +96,34 @@ def describe(recipe: Recipe, wide: Wide) -> str:
         side = "input" if index in whole.inputs else "output"
         parts.append(f"the {side} {whole.tensors[index].name!r} is {dtype or 'float32'}")
     return "; ".join(parts)
+
+
+def _wider_ranges(search: Search, recipe: Recipe, wide: Wide) -> pd.DataFrame:
+    """Sixteen bits can afford a tensor's extremes, and room for samples that go beyond them.
+
+    A tensor that is also converted to 8 bits gets no such room, as its copy has the same range.
+    """
+    editor, ends = Editor(recipe.source), recipe.options.end_types
+    usual = extremes = cast(pd.DataFrame, recipe.options.ranges)
+    if search.target.calibration != "minmax":
+        extremes = cast(pd.DataFrame, calibrated(search, recipe, "minmax").options.ranges)
+    indices = [*wide, *ends]
+    roomy = [
+        index
+        for index in indices
+        if all(not wide.keys().isdisjoint(node.op.outputs) for node in editor.readers(index))
+        and (index in ends or index not in editor.outputs)
+        and not _leads_to_a_table(editor, index)
+    ]
+    changed = extremes[extremes["id"].isin(indices)].copy()
+    changed.loc[changed["id"].isin(roomy), ["min", "max"]] *= _HEADROOM
+    return pd.concat([usual[~usual["id"].isin(indices)], changed])
+
+
+def _leads_to_a_table(editor: Editor, index: int) -> bool:
+    """RSQRT interpolates in a table over its input's range, which room would make coarser."""
+    node = editor.sole_reader(index, "ADD", "MAXIMUM")
+    return bool(editor.sole_reader(node.op.outputs[0] if node else index, "RSQRT"))
 
 
 def _rewritten(

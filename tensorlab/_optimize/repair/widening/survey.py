@@ -96,12 +96,12 @@ class Survey:
         for node in self.editor.nodes():
             if rule_of(node.op).copies and after.intersection(node.op.inputs):
                 after.update(node.op.outputs)
-        found, pending = set(), [output]
+        found, pending = set[Node](), [output]
         while pending:
-            node = self.editor.producer(index := pending.pop())
-            if node and index in after and node not in found:
-                found.add(node)
-                pending += node.op.inputs
+            maker = self.editor.producer(index := pending.pop())
+            if maker and index in after and maker not in found:
+                found.add(maker)
+                pending += maker.op.inputs
         return found
 
     def _find_ends(self) -> Iterator[End]:
