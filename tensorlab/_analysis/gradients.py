@@ -23,6 +23,9 @@ from tensorlab._runtime.lowering import isolate, lower
 from tensorlab._runtime.samples import Sample
 from tensorlab._runtime.session import Session
 
+_HELD_BYTES = 1 << 27
+"""Of constants that are kept between samples. Rewritten ones are computed at every read."""
+
 
 class Backward(NamedTuple):
     """One sample's run, on the way back."""
@@ -42,6 +45,7 @@ class Gradients(AbstractContextManager["Gradients"]):
         self._graph = lower(isolate(graph, 0), graph, 0)  # circle's own operators need no rules
         self._subgraph, self._weights = self._graph.subgraphs[0], weights
         self._session = Session(self._graph, "all")
+        self._constants, self._room = dict[int, Array](), _HELD_BYTES
         self._sources: dict[tuple[Operator, int], tuple[object, dict[int, Array]]] = {}
 
     def __call__(self, sample: Sample) -> Backward:
@@ -99,7 +103,11 @@ class Gradients(AbstractContextManager["Gradients"]):
 
     def _operand(self, op: Operator, values: Mapping[int, Array], at: int) -> Array:
         index = op.inputs[at]
-        return values[index] if index in values else load(self._graph, (0, index)).stored()
+        if (found := values.get(index, self._constants.get(index))) is None:
+            found = load(self._graph, (0, index)).stored()
+            if found.nbytes <= self._room:
+                self._constants[index], self._room = found, self._room - found.nbytes
+        return found
 
     def _copied_from(self, op: Operator, at: int, values: Mapping[int, Array]) -> dict[int, Array]:
         """For each output value, its place in one input, counted from 1; 0 if it is from another.
