@@ -1,7 +1,7 @@
 """From a choice of widths to the recipe that gives it."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import cast
@@ -9,6 +9,7 @@ from typing import cast
 import pandas as pd
 
 from tensorlab._core.graph import Change, Key
+from tensorlab._ops.operators import rule_of
 from tensorlab._optimize.repair.candidate import Recipe
 from tensorlab._optimize.repair.rewriting import calibrated, rewritten
 from tensorlab._optimize.repair.search import Search
@@ -99,31 +100,28 @@ def describe(recipe: Recipe, wide: Wide) -> str:
 
 
 def _wider_ranges(search: Search, recipe: Recipe, wide: Wide) -> pd.DataFrame:
-    """Sixteen bits can afford a tensor's extremes, and room for samples that go beyond them.
-
-    A tensor that is also converted to 8 bits gets no such room, as its copy has the same range.
-    """
+    """Sixteen bits can afford a tensor's extremes, and room for samples that go beyond them."""
     editor, ends = Editor(recipe.source), recipe.options.end_types
     usual = extremes = cast(pd.DataFrame, recipe.options.ranges)
     if search.target.calibration != "minmax":
         extremes = cast(pd.DataFrame, calibrated(search, recipe, "minmax").options.ranges)
     indices = [*wide, *ends]
-    roomy = [
-        index
-        for index in indices
-        if all(not wide.keys().isdisjoint(node.op.outputs) for node in editor.readers(index))
-        and (index in ends or index not in editor.outputs)
-        and not _leads_to_a_table(editor, index)
-    ]
+    roomy = [index for index in indices if _has_bits_to_spare(editor, index, wide, ends)]
     changed = extremes[extremes["id"].isin(indices)].copy()
     changed.loc[changed["id"].isin(roomy), ["min", "max"]] *= _HEADROOM
     return pd.concat([usual[~usual["id"].isin(indices)], changed])
 
 
-def _leads_to_a_table(editor: Editor, index: int) -> bool:
-    """RSQRT interpolates in a table over its input's range, which room would make coarser."""
-    node = editor.sole_reader(index, "ADD", "MAXIMUM")
-    return bool(editor.sole_reader(node.op.outputs[0] if node else index, "RSQRT"))
+def _has_bits_to_spare(editor: Editor, index: int, wide: Wide, ends: Container[int]) -> bool:
+    """An 8-bit copy has its source's range, a join may hold small values beside large ones, and
+    RSQRT interpolates in a table over its input's range."""
+    maker, floor = editor.producer(index), editor.sole_reader(index, "ADD", "MAXIMUM")
+    return (
+        all(not wide.keys().isdisjoint(node.op.outputs) for node in editor.readers(index))
+        and (index in ends or index not in editor.outputs)
+        and not (maker and rule_of(maker.op).copies)
+        and not editor.sole_reader(floor.op.outputs[0] if floor else index, "RSQRT")
+    )
 
 
 def _rewritten(
