@@ -181,7 +181,8 @@ class PairRunner(ExitStack):
             self._grids[pair] = loop_grid(a, b, visible) if is_plain else None
         if (grid := self._grids[pair]) is None or not a.count:
             return False
-        return sums.measure(at, a.stored(), b.stored(), between and between.stored(), grid)
+        crossed = between.stored() if between else None
+        return sums.measure(at, a.stored(), b.stored(), crossed, grid)
 
     def _measure(
         self, pair: Pair, b: TensorData, a: TensorData, *between: TensorData

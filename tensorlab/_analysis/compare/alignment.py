@@ -146,7 +146,7 @@ class Alignment:
                 raise ArgumentError(
                     f"{mention(other.graph, key)} is an input that matches none of "
                     f"{one.graph.name}, so the two cannot run on the same data; "
-                    "leave out `data` to compare weights only"
+                    "without `data`, compare() can still compare weights only"
                 )
         return [one.inputs.index(self.matching.inputs[key]) for key in other.inputs]
 

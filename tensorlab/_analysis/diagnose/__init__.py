@@ -7,6 +7,7 @@ at a time, `search` finds those that matter, and the `*_causes` modules explain 
 import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -28,7 +29,14 @@ from tensorlab._analysis.diagnose.constant_causes import (
 )
 from tensorlab._analysis.diagnose.observations import Observation, observe
 from tensorlab._analysis.diagnose.outputs import BothModels, Part, Run, Totals, Yardstick
-from tensorlab._analysis.diagnose.search import Bench, accept_rewritten, mend, screen, telling_runs
+from tensorlab._analysis.diagnose.search import (
+    Bench,
+    accept_rewritten,
+    conspicuous,
+    mend,
+    screen,
+    telling_runs,
+)
 from tensorlab._analysis.diagnose.sources import Source
 from tensorlab._analysis.diagnose.twin import Twin
 from tensorlab._analysis.diagnose.verdict import HEALTHY_SQNR, Row, summarize, verdict_of
@@ -40,6 +48,7 @@ from tensorlab._core.errors import warn
 from tensorlab._core.graph import Graph, Key
 from tensorlab._ops.inference import role_of
 from tensorlab._runtime.frames import Sample, frame_of
+from tensorlab._runtime.placement import kernels_for
 from tensorlab._runtime.samples import sample_count, samples
 from tensorlab._runtime.session import check_kernels
 from tensorlab._targets import TARGETS, choose_target
@@ -82,6 +91,7 @@ def investigate(
 ) -> Findings:
     check_kernels(kernels)
     rules = TARGETS[choose_target(target, model.target)]
+    kernels = kernels or kernels_for(replace(model, quantized_for=rules.name))
     aligned = Alignment.of(reference, model, signature)
     check_overlap(aligned, will_run=True)
     stream = samples(reference, data, aligned.a.signature, [model])
@@ -129,6 +139,7 @@ class _Inquiry:
         few_noise = sum(parts := self._noises(few)) / len(parts)
         exact = accept_rewritten(twin, Bench.of(twin, few, yardstick))
         screened = screen(twin.graph, Bench.of(twin, few, yardstick), few_noise, self._executor)
+        screened = dict.fromkeys(conspicuous(twin), math.nan) | screened
         mended = mend(twin.graph, Bench.of(twin, self._runs, yardstick), screened, self._executor)
         total, others = mended.none, []
         if self.noise * (1 - _UNEXPLAINED) > mended.none and (
@@ -143,7 +154,7 @@ class _Inquiry:
         shares = {s: max(mended.none - mended.each[s], 0) / (total or 1) for s in screened}
         rows = sorted(
             [*others, *self._explained(shares, alone)],
-            key=lambda row: (-row.share, row.alone),
+            key=lambda row: (-row.share, row.alone if row.alone > -math.inf else math.inf),
         )
         if (misfit := self._misfit()) and misfit.share > max([0.5, *(r.share for r in rows[:1])]):
             return [misfit], sqnr_of(self.noise * (1 - misfit.share))  # the others are its victims
@@ -161,7 +172,7 @@ class _Inquiry:
 
     def _explained(self, shares: dict[Source, float], alone: dict[Source, float]) -> Iterable[Row]:
         twin, bar = self._twin, noise_of(_HARMFUL_SQNR)
-        harm = {source: max(alone[source], share * self.noise) for source, share in shares.items()}
+        harm = {source: max(share * self.noise, alone[source]) for source, share in shares.items()}
         listed = [s for s, share in shares.items() if share >= _NOTICEABLE or harm[s] > bar]
         keys = [
             keys_to_observe(twin, s) if s.is_activation else [layer_input(twin, s.key)]
@@ -177,7 +188,7 @@ class _Inquiry:
                 if source.is_activation
                 else explain_constant(ChangedConstant(*evidence))
             )
-            if is_harmful and shares[source] < _NOTICEABLE:
+            if alone[source] > bar and is_harmful and shares[source] < _NOTICEABLE:
                 left = f"{sqnr_of(alone[source]):.0f} dB"
                 hidden = f" Alone it would leave about {left}, but the other errors hide it."
                 explanation = explanation._replace(message=explanation.message + hidden)

@@ -189,7 +189,7 @@ def _inherited_range(s: Suspect) -> Explanation | None:
         maker, seen = s.twin.maker(key), s.observed[key].seen
         if maker and maker.type == "AVERAGE_POOL_2D" and s.needed(seen) < 1 / 4:
             is_global = s.twin.model.tensor(key).shape[1:3] == (1, 1)
-            as_mean = s.fixes.optimize("writes such a pool as MEAN, which gets a grid of its own")
+            as_mean = s.fixes.optimize("turns such a pool into a MEAN with a grid of its own")
             return s.explain(
                 "coarse-range",
                 f"AVERAGE_POOL_2D has to keep its input's grid, which covers {span(s.ends)}. The "

@@ -14,6 +14,7 @@ from tensorlab._core.keys import shortest_key
 from tensorlab._core.schemes import Scheme
 from tensorlab._ops.inference import role_of
 from tensorlab._targets import Refusal
+from tensorlab._targets.calls import Call
 
 NOTHING = "Nothing is needed."
 _LONGEST_NAME = 40
@@ -98,16 +99,20 @@ class Fixes:
             return None
         operators, grid = self._around(keys), next(iter(source.grids.values()))
         would_do = grid.dtype.bits < 16 and max(map(abs, ends_of(grid))) < finest * 2**15
+        tensors, caveat = self._reference.subgraphs[keys[0][0]].tensors, ""
         if would_do and self._has_int16(keys[0][0], operators):
             words, wide, edge = "give it 16 bits", "int16", "int16"
-        else:
+        elif not any(self._target.judge(Call(op, tensors)).is_failure for op in operators):
             words, wide, edge = "keep it in float", None, "float32"
+            caveat = " Those operators then run on the CPU." if self._target.npu else ""
+        else:
+            return None
         chosen = ", ".join(
             f"{self._spelt((keys[0][0], op.outputs[0]))}: {wide!r}" for op in operators
         )
         roles = {role_of(self._reference, key) for key in keys}
         edges = [f", {role}_type={edge!r}" for role in ("input", "output") if role in roles]
-        return f"{words}: quantize(..., overrides={{{chosen}}}{''.join(edges)})."
+        return f"{words}: quantize(..., overrides={{{chosen}}}{''.join(edges)}).{caveat}"
 
     def _around(self, keys: list[Key]) -> list[Operator]:
         subgraph, places = self._reference.subgraphs[keys[0][0]], set[int]()

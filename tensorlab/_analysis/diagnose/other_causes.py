@@ -10,7 +10,7 @@ from tensorlab._analysis.compare.cut import cut_apart
 from tensorlab._analysis.diagnose.fixes import Fixes
 from tensorlab._analysis.diagnose.outputs import BothModels, Run, Yardstick
 from tensorlab._analysis.diagnose.twin import Twin
-from tensorlab._analysis.diagnose.wording import Explanation, decibels, number, percent, span
+from tensorlab._analysis.diagnose.wording import Explanation, count, decibels, number, percent, span
 from tensorlab._analysis.sensitivity.metrics import energies, sqnr_of
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import ArgumentError, collecting_warnings
@@ -184,6 +184,17 @@ def differing_graph(
     twin: Twin, runs: Sequence[Run], signature: str | None, noise: float
 ) -> Explanation:
     """Where the twin leaves the reference, although it has its weights and rounds nothing."""
+    apart = f"Even with nothing rounded, the output only reaches {decibels(sqnr_of(noise))}"
+    if unmatched := twin.unmatched_weights():
+        return Explanation(
+            unmatched[0],
+            "graph-differs",
+            f"This and {count(len(unmatched) - 1, 'more weight')} have no match in the reference, "
+            f"so they can only be measured together. With nothing else rounded, the output "
+            f"reaches {decibels(sqnr_of(noise))}.",
+            "If the model was rewritten before it was quantized, use the rewritten float model as "
+            "the reference. Otherwise, check that it was made from this very reference.",
+        )
     with collecting_warnings():
         table = compare(
             twin.reference, twin.graph, [run.given for run in runs], signature=signature
@@ -196,8 +207,7 @@ def differing_graph(
     return Explanation(
         key,
         "graph-differs",
-        f"Even with nothing rounded, the output only reaches {decibels(sqnr_of(noise))}, so the "
-        f"two graphs do not compute the same function.{local}",
+        f"{apart}, so the two graphs do not compute the same function.{local}",
         "Check this operator's options and operands against the reference's, and that the model "
         "was made from this very reference. compare() lists the tensors that have no match.",
     )

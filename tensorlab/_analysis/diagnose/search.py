@@ -32,6 +32,8 @@ _NEGLIGIBLE = 0.01
 _NEVER_NEGLIGIBLE = 0.01
 _REWRITTEN = 0.03
 """Noise in a constant, relative to its signal, that few roundings reach."""
+_CONSPICUOUS, _MOST_CONSPICUOUS = 0.003, 3
+"""That of four bits, in a model whose other constants have eight."""
 _SCREENED = 8
 """One sample in so many is used for screening."""
 
@@ -84,6 +86,13 @@ def accept_rewritten(twin: Twin, bench: Bench) -> float:
         "right, so their rounding is not measured. Use the rewritten float model as the reference"
     )
     return 0.0
+
+
+def conspicuous(twin: Twin) -> list[Source]:
+    """The few constants that are much further off than the rest, which screening might miss."""
+    errors = {s: twin.errors[s.key] for s in twin.sources if not s.is_activation}
+    odd = sorted((s for s in errors if errors[s] > _CONSPICUOUS), key=errors.__getitem__)
+    return odd if len(odd) <= _MOST_CONSPICUOUS else []
 
 
 def screen(

@@ -21,6 +21,7 @@ from tensorlab._core.quantization import Quantization, accumulator_scale
 from tensorlab._formats.constants import load
 from tensorlab._formats.grids import CONVERSIONS, grid_of
 from tensorlab._numerics.error import error_sums
+from tensorlab._ops.inference import role_of
 from tensorlab._ops.operators import fused_activation, rule_of
 from tensorlab._passes.dequantize import Widening
 from tensorlab._passes.editor import Editor
@@ -85,6 +86,11 @@ class Twin:
         uses = ((n, use) for n, i in roots for use in self._topologies[n].readers.get(i, ()))
         found = (v.op for n, (v, _) in uses if not any((n, i) in roots for i in v.op.outputs))
         return list(dict.fromkeys(found))
+
+    def unmatched_weights(self) -> list[Key]:
+        """Those that stay rounded in the twin, as the reference has nothing like them."""
+        keys = (key for key, tensor in self.model.constants() if tensor.dtype != FLOAT32)
+        return [k for k in keys if k not in self.originals and role_of(self.model, k) == "weight"]
 
     def is_rescaled(self, key: Key) -> bool:
         return key in self._units.rescalings
