@@ -45,7 +45,7 @@ def as_text(table: pd.DataFrame) -> str:
 
     parts = [wrapped(f"{table.attrs['verdict'].capitalize()}. {table.attrs['summary']}")]
     for row in table.to_dict("records"):
-        title = f"{row['share']:4.0%}  {row['cause']}  {shortened(row['name'])!r} ({_place(row)})"
+        title = f"{_share(row):>4}  {row['cause']}  {shortened(row['name'])!r} ({_place(row)})"
         lines = [title, wrapped(row["message"], " " * 6), f"      Fix: {row['fix']}"]
         parts.append("\n".join(lines))
     return "\n\n".join(parts)
@@ -64,7 +64,7 @@ def as_html(table: pd.DataFrame) -> Markup:
 
 
 def _html_row(row: dict[Any, Any]) -> Markup:
-    filled = f"{row['share']:.0%}"
+    filled = _share(row)
     gradient = f"linear-gradient(to right, currentColor {filled}, rgba(128,128,128,0.25) {filled})"
     bar = tag("div", style=f"width: 4em; height: 0.35em; margin-top: 0.3em; background: {gradient}")
     plain = "overflow-wrap: anywhere; background: none; padding: 0"
@@ -81,6 +81,11 @@ def _html_row(row: dict[Any, Any]) -> Markup:
         tag("div", row["fix"], style="overflow-wrap: anywhere; min-width: 16em; max-width: 28em"),
     ]
     return tag("tr", [tag("td", cell, style=_CELL) for cell in cells])
+
+
+def _share(row: dict[Any, Any]) -> str:
+    """100% is kept for a row that leaves no error at all."""
+    return f"{min(row['share'], 0.99) if row['share'] < 1 else 1:.0%}"
 
 
 def _place(row: dict[Any, Any]) -> str:

@@ -99,10 +99,10 @@ class Fixes:
             return None
         operators, grid = self._around(keys), next(iter(source.grids.values()))
         would_do = grid.dtype.bits < 16 and max(map(abs, ends_of(grid))) < finest * 2**15
-        tensors, caveat = self._reference.subgraphs[keys[0][0]].tensors, ""
+        caveat = ""
         if would_do and self._has_int16(keys[0][0], operators):
             words, wide, edge = "give it 16 bits", "int16", "int16"
-        elif not any(self._target.judge(Call(op, tensors)).is_failure for op in operators):
+        elif self._can_be_float(keys[0][0], operators):
             words, wide, edge = "keep it in float", None, "float32"
             caveat = " Those operators then run on the CPU." if self._target.npu else ""
         else:
@@ -133,6 +133,12 @@ class Fixes:
             isinstance(self._target.kernel(op, tensors, DTYPES["int16"]), Refusal)
             for op in operators
         )
+
+    def _can_be_float(self, number: int, operators: list[Operator]) -> bool:
+        """With no other operator, nothing of an integer model would be left."""
+        subgraph = self._reference.subgraphs[number]
+        verdicts = (self._target.judge(Call(op, subgraph.tensors)) for op in operators)
+        return len(operators) < len(subgraph.operators) and not any(v.is_failure for v in verdicts)
 
     def _spelt(self, key: Key) -> str:
         """Converters make names of hundreds of characters, for which an id is easier to read."""

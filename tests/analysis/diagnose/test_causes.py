@@ -119,7 +119,8 @@ def test_range_that_no_reader_sees():
 
 def lopsided():
     gains, b = np.r_[300, np.ones(15)], Builder()
-    hidden = dense(b, b.input("x", (1, 16)), "hidden", normal(16, 16) * gains[:, None])
+    x = dense(b, b.input("x", (1, 16)), "first", np.eye(16))
+    hidden = dense(b, x, "hidden", normal(16, 16) * gains[:, None])
     return b.model(dense(b, hidden, "y", normal(4, 16) * np.r_[0, np.ones(15)]))
 
 
