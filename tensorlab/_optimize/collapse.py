@@ -14,7 +14,8 @@ from tensorlab._runtime.samples import sample_count, samples
 
 COLLAPSED_DB = 10.0
 """With less, the error is over 30% of the output."""
-_SHARE, _FEWEST, _MOST, _MOST_FRAMES = 16, 1, 4, 32
+_SAMPLES, _FRAMES = (16, 4), (6, 64)
+"""One in how many is checked, and the most. On a stream, errors take some frames to build up."""
 
 
 def checked(
@@ -36,9 +37,9 @@ class _PeekedData:
         self.total = sample_count(data)
         self._rest = samples(graph, data, signature)
         self.first = [next(self._rest)]
-        most = _MOST_FRAMES if frame_of(self.first[0]) else _MOST
-        count = min(max((self.total or _SHARE * _MOST) // _SHARE, _FEWEST), most)
-        self.first += islice(self._rest, count - 1)
+        share, most = _FRAMES if frame_of(self.first[0]) else _SAMPLES
+        count = min(self.total // share, most) if self.total else most
+        self.first += islice(self._rest, max(count - 1, 0))
 
     def __iter__(self) -> Iterator[Sample]:
         return chain(self.first, self._rest)

@@ -213,3 +213,17 @@ def test_the_command_takes_photos(tmp_path, monkeypatch, capsys):
     assert '"accuracy": 1.0' in (tmp_path / "t.json").read_text()
     assert shell("evaluate m.circle --data p") == 1
     assert "--mean and --std" in capsys.readouterr().err
+
+
+def test_photos_are_prepared_for_each_model_and_their_labels_may_not_suit(tmp_path):
+    def pooling(*shape):
+        b = Builder()
+        axes = b.ints("axes", [1, 2] if shape[-1] == 3 else [2, 3])
+        return b.model(b.op("MEAN", [b.input("x", shape), axes], "y", (1, 3)))
+
+    Image.new("RGB", (20, 30), (10, 200, 30)).save(tmp_path / "a.png")
+    models = [pooling(1, 8, 8, 3), pooling(1, 3, 5, 5)]
+    table = tl.evaluate(models, tl.images(tmp_path, std=1, labels=[1]))
+    assert table.accuracy.tolist() == [1, 1] and table.sqnr[1] > 100
+    with pytest.warns(tl.TensorlabWarning, match="no accuracy.*up to 7, and it has 3"):
+        assert tl.evaluate(models, tl.images(tmp_path, std=1, labels=[7])).accuracy.isna().all()

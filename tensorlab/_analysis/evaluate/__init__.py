@@ -84,7 +84,11 @@ def evaluated(
         else labels is not None and labels is not False
     )
     classes, names = class_output(lead.graph, outputs, ranked, has_labels), _class_names(graphs)
-    known = _checked(read_labels(labels, data, names, classes and classes.classes), classes, metric)
+    known = read_labels(labels, data, names, classes.classes if classes else None)
+    if known and labels is None and (misfit := _misfit(lead.graph, known, classes, metric)):
+        warn(f"there is no accuracy, since the photos' labels do not suit the model: {misfit}")
+        known, classes = None, class_output(lead.graph, outputs, ranked, has_labels=False)
+    known = _checked(known, classes, metric)
     metric_name, of_sample = _sample_metric(lead.graph, outputs, metric, known is not None)
     contenders = [
         Contender(signature, fed, _twin_outputs(lead, entry, outputs))
@@ -213,6 +217,20 @@ def _class_names(graphs: Sequence[Graph]) -> list[str] | None:
     except FormatError as error:
         warn(f"{error}, so the classes have no names")
         return None
+
+
+def _misfit(graph: Graph, labels: Labels, output: ClassOutput | None, metric: object) -> str | None:
+    """Photos that bring labels may yet be used on a model for another task."""
+    if _takes_label(metric):
+        return None
+    if output is None:
+        return "no output holds classes or their scores"
+    tensor = graph.tensor(output.key)
+    if output.rank_axis is None and tensor.count > (1 if output.axis is None else output.classes or 1):
+        return f"{tensor.name!r} makes many predictions for one photo"
+    if output.classes and labels.values.max() >= output.classes:
+        return f"they go up to {labels.values.max()}, and it has {output.classes} classes"
+    return None
 
 
 def _checked(labels: Labels | None, output: ClassOutput | None, metric: object) -> Labels | None:
