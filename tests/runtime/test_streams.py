@@ -163,3 +163,12 @@ def test_the_commands_take_a_stream(tmp_path, monkeypatch):
     assert main([*line.split(), "-o", "q.tflite"]) == 0
     q = tl.open("q.tflite")
     assert q.inputs[1].quantization == q.outputs[1].quantization
+
+
+@BOTH
+def test_optimize_and_diagnose_take_a_stream(make, state, tmp_path):
+    m, frames = make(), tl.stream(FRAMES, state=state)
+    better = m.optimize(frames, activations="int8", target="tflm")
+    real = sqnr(expected(m), on_litert(better, tmp_path / "q.tflite"))
+    assert real > 25 and better.lint(target="tflm").empty
+    assert tl.diagnose(m, better, frames).attrs["sqnr"] == pytest.approx(real, abs=0.5)

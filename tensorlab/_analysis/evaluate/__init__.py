@@ -226,7 +226,9 @@ def _misfit(graph: Graph, labels: Labels, output: ClassOutput | None, metric: ob
     if output is None:
         return "no output holds classes or their scores"
     tensor = graph.tensor(output.key)
-    if output.rank_axis is None and tensor.count > (1 if output.axis is None else output.classes or 1):
+    if output.rank_axis is None and tensor.count > (
+        1 if output.axis is None else output.classes or 1
+    ):
         return f"{tensor.name!r} makes many predictions for one photo"
     if output.classes and labels.values.max() >= output.classes:
         return f"they go up to {labels.values.max()}, and it has {output.classes} classes"

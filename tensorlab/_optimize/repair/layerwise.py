@@ -14,6 +14,7 @@ import numpy as np
 from tensorlab._compute.progress import track
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import DTYPES, Array
+from tensorlab._core.errors import UnsupportedError
 from tensorlab._core.graph import ABSENT
 from tensorlab._core.quantization import Quantization, accumulator_scale
 from tensorlab._core.storage import ArrayValues
@@ -50,6 +51,8 @@ def fit_layers(
     with Targets(recipe) as targets:
 
         def fitted(method: Method) -> Candidate | None:
+            if any(op.type == "VAR_HANDLE" for op in recipe.source.subgraphs[0].operators):
+                raise UnsupportedError("a model with variables cannot be run a layer at a time")
             if not targets.held:
                 samples = search.in_time(track(search.learning, "Observing layers"))
                 targets.gather(samples, len(search.learning), search.judge.weights)
