@@ -16,7 +16,7 @@ from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Graph, Key, Subgraph
 from tensorlab._core.storage import ArrayValues
 
-DETECTION = "TFLite_Detection_PostProcess"
+DETECTION = "CUSTOM:TFLite_Detection_PostProcess"
 MAX_ROWS = 4096
 """Pairing takes the square of this in memory. Longer lists are compared in their order."""
 

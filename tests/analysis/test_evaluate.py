@@ -2,13 +2,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from flatbuffers import flexbuffers
 from PIL import Image
 
 import tensorlab as tl
 from tensorlab._analysis.evaluate import intervals
 from tensorlab._commands.shell import main
 from tensorlab._core.editing import operator
-from tensorlab._core.graph import Tensor
+from tensorlab._core.graph import Operator, Tensor
 from tests.builders import Builder
 from tests.metadata import packed
 from tests.stateful import FRAMES
@@ -227,3 +228,36 @@ def test_photos_are_prepared_for_each_model_and_their_labels_may_not_suit(tmp_pa
     assert table.accuracy.tolist() == [1, 1] and table.sqnr[1] > 100
     with pytest.warns(tl.TensorlabWarning, match="no accuracy.*up to 7, and it has 3"):
         assert tl.evaluate(models, tl.images(tmp_path, std=1, labels=[7])).accuracy.isna().all()
+
+
+def test_the_detection_operators_rows_are_matched():
+    def model(nudge):
+        b = Builder()
+        scores = b.op(
+            "ADD", [b.input("x", (1, 3, 3)), b.add_constant("nudge", nudge)], "all", (1, 3, 3)
+        )
+        anchors = np.float32([[at, at, 0.5, 0.5] for at in (1, 2, 3)])
+        operands = (
+            b.add_constant("offsets", np.zeros((1, 3, 4), "float32")),
+            scores,
+            b.add_constant("anchors", anchors),
+        )
+        ends = [
+            b.add(Tensor(name, b.tensors[0].dtype, ()))
+            for name in ("boxes", "classes", "scores", "count")
+        ]
+        options = {"max_detections": 3, "max_classes_per_detection": 1, "num_classes": 2}
+        options |= {"nms_score_threshold": 0.0, "nms_iou_threshold": 0.5}
+        options |= {f"{axis}_scale": 1.0 for axis in "xyhw"}
+        custom = {
+            "custom_code": "TFLite_Detection_PostProcess",
+            "custom_options": bytes(flexbuffers.Dumps(options)),
+        }
+        b.operators.append(Operator("CUSTOM", operands, tuple(ends), **custom))
+        return b.model(*ends)
+
+    x = np.float32([[[0, 0.9, 0], [0, 0, 0.901], [0, 0.3, 0]]])
+    models = [model(np.float32([0, step, 0])) for step in (0, 0.002)]
+    assert [m.run(x)["classes"].values.tolist() for m in models] == [[[1, 0, 0]], [[0, 1, 0]]]
+    table = tl.evaluate(models, [x])
+    assert table.sqnr[1] > 50 and table.agreement[1] == 1 and "matched" in table.note[0]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tensorlab._analysis.evaluate.labels import Labels, check_range, has_background, read_labels
-from tensorlab._analysis.evaluate.predictions import ClassOutput, class_output
+from tensorlab._analysis.evaluate.predictions import ClassOutput, class_output, holds_whole_numbers
 from tensorlab._analysis.evaluate.runner import (
     Contender,
     Evaluation,
@@ -35,7 +35,6 @@ from tensorlab._core.errors import (
 )
 from tensorlab._core.graph import Graph, Key
 from tensorlab._formats.flatbuffer.writer import saved_size
-from tensorlab._formats.grids import is_encoded
 from tensorlab._formats.tflite_metadata import class_names
 from tensorlab._ops.entry import Entry, entry_of
 from tensorlab._passes.saving import fit_for
@@ -203,7 +202,7 @@ def _twin_outputs(lead: Entry, entry: Entry, outputs: Sequence[Key]) -> dict[Key
 def _judged(graph: Graph, outputs: Sequence[Key]) -> list[Key]:
     """The outputs that hold real values, if there are any besides indices and counts."""
     numeric = [key for key in outputs if graph.tensor(key).dtype.is_numeric]
-    real = [k for k in numeric if graph.tensor(k).dtype.kind == "float" or is_encoded(graph, k)]
+    real = [key for key in numeric if not holds_whole_numbers(graph, key)]
     if not numeric:
         raise UnsupportedError(
             f"{graph.name} has no numeric output to judge: cut it at one with extract()"

@@ -47,13 +47,18 @@ def class_output(
     return min(filter(None, found), key=lambda each: each[0], default=(0, None))[1]
 
 
+def holds_whole_numbers(graph: Graph, key: Key) -> bool:
+    """Classes, indices or a count. The detection operator gives its classes and count as floats."""
+    is_plain = graph.tensor(key).dtype.kind in ("int", "bool") and not is_encoded(graph, key)
+    return is_plain or _origin(graph, key) in ((DETECTION, 1), (DETECTION, 3))
+
+
 def _candidate(
     graph: Graph, key: Key, ranked: RankedTensor | None, has_labels: bool
 ) -> tuple[int, ClassOutput] | None:
-    tensor, (maker, place) = graph.tensor(key), _origin(graph, key)
-    is_whole = tensor.dtype.kind in ("int", "bool") and not is_encoded(graph, key)
-    if is_whole or (maker, place) == (DETECTION, 1):
-        is_count = maker.startswith("NON_MAX") and not ranked
+    tensor, (maker, _) = graph.tensor(key), _origin(graph, key)
+    if holds_whole_numbers(graph, key):
+        is_count = (maker == DETECTION or maker.startswith("NON_MAX")) and not ranked
         return None if is_count else (1, ClassOutput(key, rank_axis=ranked and ranked.axis))
     if ranked or maker == DETECTION or not tensor.count:
         return None

@@ -161,7 +161,13 @@ def quantized_weights_in_float_model(s: Subject) -> Findings:
     weights = [
         index
         for index, tensor in enumerate(s.tensors)
-        if tensor.is_constant and s.quantization(index) and index in s.subgraph.uses
+        if tensor.is_constant
+        and s.quantization(index)
+        # The first value of an integer variable is no weight.
+        and any(
+            s.subgraph.operators[use.operator].type != "ASSIGN_VARIABLE"
+            for use in s.subgraph.uses.get(index, ())
+        )
     ]
     if weights and not _has_integer_activations(s):
         others = f", as are {len(weights) - 1} more constants" if len(weights) > 1 else ""
