@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from tensorlab._core.errors import UnsupportedError, warn
-from tensorlab._core.graph import Graph
+from tensorlab._core.graph import Change, Graph
 from tensorlab._optimize.options import QuantizeOptions
+from tensorlab._passes.static_shapes import with_shapes
 from tensorlab._runtime.placement import Placement, placed_operators
-from tensorlab._targets import TARGETS, choose_target
+from tensorlab._targets import TARGETS, Target, choose_target
 
 _MOST_NAMED = 5
 
@@ -26,6 +27,20 @@ def with_device_defaults(graph: Graph, options: QuantizeOptions) -> QuantizeOpti
     if not options.given("data", "ranges"):
         return options
     return replace(options, activations=next(iter(target.weights)))
+
+
+def with_fixed_batch(graph: Graph, target: Target) -> tuple[Graph, list[Change]]:
+    """At its declared size, with the shape arithmetic folded. Other axes are the user's to fix."""
+    inputs = [graph.tensor((0, i)) for i in graph.subgraphs[0].inputs if graph.subgraphs[0].has(i)]
+    signatures = [tensor.shape_signature or () for tensor in inputs]
+    if not target.fixes_batch or not any(-1 in each for each in signatures):
+        return graph, []
+    if sized := [t.name for t, each in zip(inputs, signatures, strict=True) if -1 in each[1:]]:
+        raise UnsupportedError(
+            f"{target.title} needs static shapes, and {sized[0]!r} of {graph.name} has a dynamic "
+            f"axis besides its batch: quantize with_shapes({{{sized[0]!r}: shape}}) instead"
+        )
+    return with_shapes(graph, None)
 
 
 def refuse_what_fails(graph: Graph) -> None:

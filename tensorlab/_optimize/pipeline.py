@@ -8,7 +8,7 @@ from tensorlab._core.errors import ArgumentError, TensorKeyError
 from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.qconfig import is_config
-from tensorlab._optimize.devices import refuse_what_fails
+from tensorlab._optimize.devices import refuse_what_fails, with_fixed_batch
 from tensorlab._optimize.integer_model import quantize_integer
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._passes.context import Inherited
@@ -26,12 +26,13 @@ Built = tuple[Graph, list[Change]]
 
 def run_pipeline(graph: Graph, options: QuantizeOptions) -> Built:
     graph, replaced = with_builtin_twins(graph)
+    graph, fixed = with_fixed_batch(graph, TARGETS[choose_target(options.target, graph.target)])
     graph, inherited, undone = inherit(graph) if options.is_integer else (graph, Inherited(), [])
     result, changes = _run_stages(graph, options, inherited)
     if result is not graph:
         refuse_what_fails(result)
         result = ready_for_its_target(result)
-    return result, replaced + undone + changes
+    return result, replaced + fixed + undone + changes
 
 
 def _run_stages(graph: Graph, options: QuantizeOptions, inherited: Inherited) -> Built:

@@ -45,7 +45,7 @@ def fit_for(graph: Graph, format: Format) -> Graph:
 def ready_for_its_target(graph: Graph) -> Graph:
     """With the versions and the layout that the runtime needs which it was quantized for."""
     target = TARGETS[graph.target]
-    if target.micro and graph.outside_buffers:
+    if graph.outside_buffers and not target.reads_outside_buffers:
         graph = replace(graph, outside_buffers=False)
     return with_versions(graph) if target.format == "tflite" else graph
 

@@ -84,14 +84,14 @@ def misread_weights(
 
 def _verdict(graph: Graph, number: int, op: Operator, target: Target) -> Verdict:
     verdict = kernel_verdict(graph, number, op, target)
-    if verdict.is_failure or target.severities.get("weight-encoding", "error") is None:
+    if verdict.outcome != "cpu" or target.severities.get("weight-encoding", "error") is None:
         return verdict
     for weight in misread_weights(graph, number, op, target):
         if weight.quantization or weight.dtype.kind != "int":
             reason = f"there is no correct kernel for it with {weight.encoding} weights"
             return Verdict("refused", reason, AVOIDED)
     call = Call(op, graph.subgraphs[number].tensors)
-    if verdict.outcome == "cpu" and target.lacks_rescaling(call):
+    if target.lacks_rescaling(call):
         return Verdict("wrong", "the kernel does not rescale", AVOIDED)
     return verdict
 

@@ -141,7 +141,10 @@ class Target:
     lowers: bool = False
     """Whether quantizing for it rewrites operators that it lacks."""
     micro: bool = False
-    """Whether TFLite Micro runs the file: static shapes, one arena, and no outside buffers."""
+    """Whether TFLite Micro runs the file: static shapes, and one arena."""
+    fixes_batch: bool = False
+    """Whether quantizing for it makes a dynamic batch the declared one."""
+    reads_outside_buffers: bool = True
     kernels: str | None = None
     """The `kernels` that come closest to it, if the default ones do not."""
     siblings: tuple[str, ...] = ()

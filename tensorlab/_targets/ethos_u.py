@@ -103,6 +103,7 @@ def _has_dynamic_axis(c: Call) -> bool:
 
 _LIMITS = (
     refused(_LAYERS, lambda c: c.weights.startswith("int4"), "Vela fails on int4 weights", AVOIDED),
+    refused("UNIDIRECTIONAL_SEQUENCE_LSTM", say.lacks_gate_scales, "it lacks its gates' scales"),
     constant((1,), "axes", _REDUCTIONS),
     _on_cpu("", _has_dynamic_axis, "an axis after the first is dynamic", "Use with_shapes()."),
     _on_cpu(
@@ -194,5 +195,6 @@ ETHOS_U = replace(
     weights=dict.fromkeys(("int8", "int16"), _INT8_WEIGHTS),
     legacy_weights={"uint8": ("uint8/tensor", "uint8/channel")},
     usual_schemes=dict.fromkeys((None, "int8", "int16"), ("int8",)),
+    fixes_batch=True,
     kernels="reference",  # which the NPU is built to match
 )

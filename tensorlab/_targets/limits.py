@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from tensorlab._ops.lstm import CELL_STATE, OUTPUT_STATE
 from tensorlab._ops.operators import fused_activation
 from tensorlab._targets.calls import OUTPUT, QUANTIZED, Call
 
@@ -15,6 +16,7 @@ QUANTIZE_FOR_IT = "Quantize the float model with target={target!r}"
 REWRITTEN = f"{QUANTIZE_FOR_IT}, which rewrites it."
 AVOIDED = f"{QUANTIZE_FOR_IT}, which avoids this."
 FIX_SHAPES = "Make it a constant: with_shapes({{}}) folds shape arithmetic away."
+FIX_SIZES = "Give the inputs their sizes with with_shapes(), which works out the rest."
 FEWER_AXES = "Reshape its operands to fewer axes in the source model, and export it again."
 CHANGE_THE_MODEL = "Change this layer in the source model, and export it again."
 REPLACE = "Replace it in the source model with operators that the target has."
@@ -61,6 +63,10 @@ def has_no_bias(c: Call) -> bool:
     return not c.has(2)
 
 
+def lacks_gate_scales(c: Call) -> bool:
+    return c.dtype == "int8" and not c.planned and len(c.op.intermediates or ()) not in (5, 12)
+
+
 def fuses_a_curve(c: Call) -> bool:
     return fused_activation(c.op) in ("TANH", "SIGN_BIT")
 
@@ -102,6 +108,16 @@ def _compares_roughly(c: Call) -> bool:
 
 CASTS_CODES = wrong("CAST", _casts_codes, "it casts the codes, and ignores their scale")
 
+OUT_OF_BOUNDS = (
+    refused("SLICE", lambda c: min(c.values(1)) < 0, "it begins at a negative position"),
+    refused("EXPAND_DIMS", lambda c: c.values(1)[0] > len(c.shape(0)), "its axis is too high"),
+)
+
+EMPTY_OR_TEXT = (
+    refused("", lambda c: not c.tensor(OUTPUT).count, "its output is declared as empty"),
+    refused("IF WHILE", lambda c: "string" in map(c.type, range(len(c.op.inputs))), "it has text"),
+)
+
 TFLITE_KERNELS = (
     CASTS_CODES,
     wrong(
@@ -131,6 +147,12 @@ TFLITE_KERNELS = (
     ),
     refused("CONCATENATION", fuses_anything, "the kernel has no fused activation", REWRITTEN),
     wrong("ADD SUB MUL DIV", fuses_a_curve, "the kernel leaves out its activation", REWRITTEN),
+    refused(
+        "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM",
+        lambda c: not all(c.tensor(at).is_variable for at in (OUTPUT_STATE, CELL_STATE)),
+        "its states must be variables",
+    ),
+    *OUT_OF_BOUNDS,
     most_axes(5, "PAD PADV2 BATCH_MATMUL STRIDED_SLICE"),
 )
 """LiteRT and TFLite Micro have the same reference code, and so the same faults."""

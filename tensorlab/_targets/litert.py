@@ -148,6 +148,11 @@ _LIMITS = (
         "without an int64 bias, the fast kernels add its int16 products in 32 bits, which overflow",
         f"{say.QUANTIZE_FOR_IT}, which gives it such a bias.",
     ),
+    refused(
+        "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM", say.lacks_gate_scales, "it lacks its gates' scales"
+    ),
+    refused("FILL", lambda c: c.shape(1), "its value must be a scalar"),
+    refused("BATCH_MATMUL", lambda c: c.dtype in ("int4", "uint4"), "its input has four bits"),
     wrong("PRELU", lambda c: c.dtype == "int16", "the int16 kernel overflows", REWRITTEN),
     wrong(
         "FLOOR_DIV FLOOR_MOD NEG", _needs_scales, "the kernel ignores the scales of its operands"

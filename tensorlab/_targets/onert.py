@@ -1,5 +1,6 @@
 """onert, ONE's own runtime, with its CPU backend. Most of its integer kernels are for uint8."""
 
+from tensorlab._ops.lstm import OUTPUT_STATE
 from tensorlab._targets import limits as say
 from tensorlab._targets.calls import OUTPUT, Call
 from tensorlab._targets.description import Target
@@ -43,8 +44,7 @@ _EXTRAS = {
     "LOGISTIC LOG_SOFTMAX SOFTMAX TANH": {"rescales": ("int8", "uint8")},
 }
 
-_CUSTOM = """AddV2 BatchMatMulV2 BroadcastTo Erf FusedBatchNormV3 StatelessRandomUniform
-    TFLite_Detection_PostProcess"""
+_CUSTOM = "TFLite_Detection_PostProcess"
 _REDUCTIONS = "MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_PROD SUM"
 _LAYERS = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED"
 
@@ -110,7 +110,29 @@ _LIMITS = (
         lambda c: (c.type(0), c.type(OUTPUT)) == ("float32", "int8"),
         "the kernel writes uint8 codes",
     ),
-    refused("QUANTIZE", lambda c: c.type(0) == c.type(OUTPUT), "it must change the type", AVOIDED),
+    refused(
+        "QUANTIZE",
+        lambda c: c.type(OUTPUT) not in {"int8", "uint8"} - {c.type(0)},
+        "the kernel lacks this pair of types",
+        AVOIDED,
+    ),
+    refused(
+        "ADD DIV MUL SUB", lambda c: c.type(0) != c.type(OUTPUT), "its output has another type"
+    ),
+    refused(
+        "ARG_MAX ARG_MIN",
+        lambda c: c.option("output_type") != c.type(OUTPUT),
+        "its options name another type than its output has",
+    ),
+    refused("RESHAPE", lambda c: not c.has(1), "its shape must be an operand", REWRITTEN),
+    refused("SELECT", lambda c: len(c.shape(0)) == 1 < c.rank, "its condition is a vector"),
+    refused(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        lambda c: c.tensor(OUTPUT_STATE).is_variable or c.is_computed(2),
+        "the kernel crashes on states that are variables",
+    ),
+    *say.OUT_OF_BOUNDS,
+    *say.EMPTY_OR_TEXT,
     refused(
         "CAST",
         lambda c: c.type(OUTPUT) not in ("float32", "uint8", "int32", "int64", "bool"),
@@ -149,7 +171,7 @@ ONERT = Target(
     operators=kernels(_TYPES, _EXTRAS),
     limits=_LIMITS,
     also_runs=lambda op: (
-        op.custom_code in _CUSTOM.split() if op.type == "CUSTOM" else op.type in ("IF", "WHILE")
+        op.custom_code == _CUSTOM if op.type == "CUSTOM" else op.type in ("IF", "WHILE")
     ),
     weights={"uint8": ("uint8/channel", "uint8/tensor")},
     edge_types=("float32", "uint8"),
@@ -164,7 +186,10 @@ ONERT = Target(
     arithmetic=ONE.arithmetic,
     lowers=True,
     is_device=True,
+    fixes_batch=True,
+    reads_outside_buffers=False,
     severities={
+        "dynamic-input": "error",
         "multiplier-too-large": None,
         "operator-order": "warning",
         "weight-range": "warning",

@@ -59,6 +59,14 @@ _QUANTIZES = {
 _BY_CHANNEL = ("int8/channel", "uint8/channel", "int16/channel")
 
 
+def _is_misdeclared(c: Call) -> bool:
+    """It never resizes, so the placeholder in a dynamic axis must be the real size."""
+    if c.op.type == "RESHAPE":
+        return c.tensor(0).count != c.tensor(OUTPUT).count and -1 not in c.shape(OUTPUT)
+    sides = zip(c.shape(0), c.values(1)[::2], c.values(1)[1::2], strict=True)
+    return tuple(map(sum, sides)) != c.shape(OUTPUT)
+
+
 def _pads_codes(c: Call) -> bool:
     """The quantizer's grids have a zero point, as a rule."""
     is_shifted = c.planned or c.zero_point(OUTPUT)
@@ -163,6 +171,14 @@ _LIMITS = (
         "the quantizer has only an int8 form of it",
     ),
     refused("PRELU", lambda c: c.rank > 4 and c.dtype == "float32", "it has 5 axes", REWRITTEN),
+    refused(
+        "",
+        lambda c: c.op.type != "CUSTOM" and c.op.custom_options is not None,
+        "it is a builtin operator with custom options",
+        REWRITTEN,
+    ),
+    refused("PAD PADV2 RESHAPE", _is_misdeclared, "its declared shapes disagree", say.FIX_SIZES),
+    *say.EMPTY_OR_TEXT,
     most_axes(4, "L2_NORMALIZATION STRIDED_SLICE"),
     most_axes(5, "BROADCAST_TO SLICE TRANSPOSE"),
     most_axes(6, "CONCATENATION"),
@@ -199,11 +215,11 @@ TFLM = Target(
     lowers=True,
     is_device=True,
     micro=True,
+    reads_outside_buffers=False,
     kernels="tflm",
     severities={
         "multiplier-too-large": None,
         "operator-version": None,
-        "outside-buffers": "error",
         "weight-range": "warning",
     },
 )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tensorlab._analysis.lint.subject import Finding, Findings, Subject
+from tensorlab._core.graph import Graph
 from tensorlab._runtime.placement import Placement, placed_operators
 from tensorlab._targets import TARGETS, Call, Target
 from tensorlab._targets.limits import QUANTIZE_FOR_IT, Outcome
@@ -41,7 +42,7 @@ def wrong_elsewhere(s: Subject) -> Findings:
         places = list(placed_operators(s.graph, sibling))
         if any(place.runs_on == "none" for *_, place in places):
             continue
-        if sibling.micro and s.graph.outside_buffers:
+        if _has_unread_buffers(s.graph, sibling) and sibling.micro:  # others crash on them
             yield _outside_buffers(sibling)
         alike: dict[Placement, list[tuple[int, int]]] = {}
         for number, at, place in places:
@@ -60,18 +61,32 @@ def wrong_elsewhere(s: Subject) -> Findings:
             )
 
 
+def _has_unread_buffers(graph: Graph, target: Target) -> bool:
+    return graph.outside_buffers and not target.reads_outside_buffers and any(graph.constants())
+
+
 def _outside_buffers(target: Target) -> Finding:
     return Finding(
         None,
-        f"Its weights lie behind the flatbuffer, where {target.title} does not look: it would "
-        "compute with other bytes.",
+        f"Its weights lie behind the flatbuffer, where {target.title} does not read them.",
         f"{QUANTIZE_FOR_IT.format(target=target.name)}, which keeps them inside.",
     )
 
 
 def outside_buffers(s: Subject) -> Findings:
-    if s.number == 0 and s.graph.outside_buffers and any(s.graph.constants()):
+    if s.number == 0 and _has_unread_buffers(s.graph, s.target):
         yield _outside_buffers(s.target)
+
+
+def dynamic_inputs(s: Subject) -> Findings:
+    for index in filter(s.subgraph.has, s.subgraph.inputs if s.number == 0 else ()):
+        if -1 in (s.tensors[index].shape_signature or ()):
+            yield Finding(
+                index,
+                f"It has a dynamic axis, so {s.target.title} refuses to run until the caller sets "
+                "its shape.",
+                "Fix the shape with with_shapes().",
+            )
 
 
 def low_versions(s: Subject) -> Findings:

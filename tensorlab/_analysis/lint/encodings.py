@@ -85,6 +85,8 @@ def wrong_axes(s: Subject) -> Findings:
         if q is None or q.axis is None or tensor.quant is None:
             continue
         if (axis := corrected_axis(s.subgraph, tensor)) is not None:
+            if s.target.is_device and s.role(index) == "bias":
+                continue  # their kernels never read a bias's scales
             message = (
                 f"Its {q.scale.size} scales claim axis {tensor.quant.axis}, but in its shape "
                 f"{tensor.shape} they fit axis {axis}."

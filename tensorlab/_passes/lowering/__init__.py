@@ -68,11 +68,17 @@ def lower_floats(graph: Graph, target: Target) -> tuple[Graph, list[Change]]:
 
 
 def _forms(op: Operator, target: Target) -> list[Form]:
-    forms = [arithmetic.unfused, *_FORMS.get(op.type, ())]
+    forms = [arithmetic.unfused, _without_custom_options, *_FORMS.get(op.type, ())]
     is_shuffled = op.option("weights_format", "DEFAULT") != "DEFAULT"
     is_foreign = op.type == "CUSTOM" or is_circle_only(op) or is_shuffled
     # For LiteRT these stay whole and float until they are saved.
     return [*forms, _decomposed] if is_foreign and target.is_device else forms
+
+
+def _without_custom_options(f: Formula, op: Operator) -> int | None:
+    if op.type == "CUSTOM" or op.custom_options is None or len(op.outputs) != 1:
+        return None
+    return arithmetic.again(f, replace(op, custom_options=None))
 
 
 def _decomposed(f: Formula, op: Operator) -> Sequence[int] | None:

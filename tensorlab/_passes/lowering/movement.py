@@ -59,6 +59,10 @@ def _tile(f: Formula, op: Operator) -> int | None:
     return x if x != op.inputs[0] else f.reshape(x, f.shape(x))
 
 
+def _shape_as_operand(f: Formula, op: Operator) -> int | None:
+    return as_output(f, op.inputs[0], op) if is_static(f, op.outputs[0]) else None
+
+
 def _select(f: Formula, op: Operator) -> int | None:
     """SELECT alone lines a vector of conditions up with the first axis."""
     if f.shape(op.inputs[0]) not in ((), f.shape(op.outputs[0])):
@@ -142,6 +146,7 @@ FORMS = by_type(
         "GATHER_ND PAD PADV2": (_int32_parameter,),
         "MIRROR_PAD": (_mirror_by_gather,),
         "RESIZE_NEAREST_NEIGHBOR": (_nearest_by_gather,),
+        "RESHAPE": (_shape_as_operand,),
         "SELECT": (_select,),
         "SPACE_TO_BATCH_ND": (_pad_first,),
         "SPLIT_V": (_split_by_slices,),
