@@ -3,11 +3,13 @@
 from dataclasses import replace
 
 from tensorlab._core.errors import UnsupportedError, warn
-from tensorlab._core.graph import Change, Graph
+from tensorlab._core.graph import Change, Graph, Key
+from tensorlab._core.schemes import Scheme
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._passes.static_shapes import with_shapes
 from tensorlab._runtime.placement import Placement, placed_operators
 from tensorlab._targets import TARGETS, Target, choose_target
+from tensorlab._targets.encodings import dequantizes
 
 _MOST_NAMED = 5
 
@@ -41,6 +43,14 @@ def with_fixed_batch(graph: Graph, target: Target) -> tuple[Graph, list[Change]]
             f"axis besides its batch: quantize with_shapes({{{sized[0]!r}: shape}}) instead"
         )
     return with_shapes(graph, None)
+
+
+def unreadable_halves(graph: Graph, target: Target) -> dict[Key, Scheme | None]:
+    """On a device that cannot widen float16, such constants become float32, which is exact."""
+    if not target.is_device or dequantizes(target.name, "float16"):
+        return {}
+    halves = (key for key, tensor in graph.constants() if tensor.dtype.name == "float16")
+    return dict.fromkeys(halves, Scheme("float32"))
 
 
 def refuse_what_fails(graph: Graph) -> None:

@@ -8,7 +8,7 @@ from tensorlab._core.errors import ArgumentError, TensorKeyError
 from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.qconfig import is_config
-from tensorlab._optimize.devices import refuse_what_fails, with_fixed_batch
+from tensorlab._optimize.devices import refuse_what_fails, unreadable_halves, with_fixed_batch
 from tensorlab._optimize.integer_model import quantize_integer
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._passes.context import Inherited
@@ -52,6 +52,7 @@ def _run_stages(graph: Graph, options: QuantizeOptions, inherited: Inherited) ->
     if options.is_integer:
         return quantize_integer(graph, options, target, settled, inherited)
     dynamic = options.activations == "dynamic"
+    schemes = unreadable_halves(graph, TARGETS[target]) | schemes
     graph, changes = quantize_weights(
         graph, schemes, target=target, dynamic=dynamic, settled=settled, executor=executor
     )

@@ -36,8 +36,8 @@ def mended(graph: Graph) -> tuple[Graph, list[str], list[str]]:
         for at, fault in faults:
             is_done = is_mended_on_saving(graph, nodes[at].op) and _rewrite(editor, nodes[at])
             (done if is_done else left).append(fault)
-        for index, (flaw, fields) in flaws:
-            (done if may_change else left).append(flaw)
+        for index, (words, fields) in flaws:
+            (done if may_change else left).append(words)
             editor.update(index, **fields if may_change else {})
         if may_change:
             editor.drop_unread_constants()

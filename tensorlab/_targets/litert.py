@@ -16,7 +16,7 @@ from tensorlab._targets import limits as say
 from tensorlab._targets.calls import OUTPUT, Call
 from tensorlab._targets.description import Target
 from tensorlab._targets.limits import REWRITTEN, refused, wrong
-from tensorlab._targets.specification import kernels
+from tensorlab._targets.specification import Extras, kernels
 
 DEQUANTIZED = ("int2", "int4", "uint4", "int8", "uint8")
 """The integer types that DEQUANTIZE reads with any scales and zero points."""
@@ -90,7 +90,7 @@ def _sums_in_32_bits(c: Call) -> bool:
     return c.dtype == "int16" and is_narrow and c.shape(1)[-1] > _SAFE_PRODUCTS
 
 
-_WEIGHTS = {
+_WEIGHTS: Extras = {
     "CONV_2D": {
         "int4": ("int8",),
         "hybrid": _PLAIN,

@@ -6,7 +6,7 @@ from tensorlab._targets.calls import OUTPUT, Call
 from tensorlab._targets.description import Target
 from tensorlab._targets.limits import AVOIDED, REWRITTEN, constant, most_axes, refused, wrong
 from tensorlab._targets.one import GGML, ONE
-from tensorlab._targets.specification import kernels
+from tensorlab._targets.specification import Extras, kernels
 
 _TYPES = {
     "float32 int8 uint8 int16 int32 int64 bool": "RANK SHAPE",
@@ -31,7 +31,7 @@ _TYPES = {
     "bool": "LOGICAL_AND LOGICAL_NOT LOGICAL_OR REDUCE_ALL REDUCE_ANY",
 }
 
-_EXTRAS = {
+_EXTRAS: Extras = {
     "CONV_2D DEPTHWISE_CONV_2D": {
         "hybrid": ("int8/channel",),
         "also_reads": {"int8": ("int8/tensor", "int8/channel")},

@@ -7,6 +7,8 @@ from typing import Any
 from tensorlab._ops.operators import by_type
 from tensorlab._targets.description import Support
 
+Extras = Mapping[str, Mapping[str, Any]]
+
 _ANY_SCALES = {"int16": {"pot_scale_int16": False}}  # or it takes scales for powers of two
 _ZERO_TO_ONE = {"int8": (1 / 256, -128), "uint8": (1 / 256, 0), "int16": (1 / 32768, 0)}
 _AROUND_ZERO = {"int8": (1 / 128, 0), "uint8": (1 / 128, 128), "int16": (1 / 32768, 0)}
@@ -34,9 +36,7 @@ def types_by_operator(types: Mapping[str, str]) -> dict[str, tuple[str, ...]]:
     return by_type({names: tuple(kinds.split()) for kinds, names in types.items()})
 
 
-def kernels(
-    types: Mapping[str, str], extras: Mapping[str, Mapping[str, Any]] = {}
-) -> dict[str, Support]:
+def kernels(types: Mapping[str, str], extras: Extras) -> dict[str, Support]:
     """A target's rows: the specification's rules, with types, and further fields for some."""
     rows = by_type(_RULES)
     fields = {name: {"types": kinds} for name, kinds in types_by_operator(types).items()}

@@ -5,7 +5,7 @@ from tensorlab._targets import limits as say
 from tensorlab._targets.calls import OUTPUT, Call
 from tensorlab._targets.description import Target
 from tensorlab._targets.limits import AVOIDED, REWRITTEN, constant, most_axes, refused, wrong
-from tensorlab._targets.specification import kernels
+from tensorlab._targets.specification import Extras, kernels
 
 _TYPES = {
     "float32 int8 uint8 int16 int32 int64 bool": "BROADCAST_TO RESHAPE REVERSE_V2 SHAPE SQUEEZE",
@@ -30,7 +30,7 @@ _TYPES = {
     "bool": "LOGICAL_AND LOGICAL_NOT LOGICAL_OR REDUCE_ALL",
 }
 
-_EXTRAS = {
+_EXTRAS: Extras = {
     "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED": {"int4": ("int8",)},
     "EMBEDDING_LOOKUP": {"weight_only": ("int8/tensor",)},
     "DEQUANTIZE": {
@@ -204,9 +204,7 @@ TFLM = Target(
         "int16": ("int8/channel", "int8/tensor"),
     },
     edge_types=("float32", "int8", "uint8", "int16"),
-    requantizes=frozenset(
-        {("int8", "uint8"), ("uint8", "int8"), ("int8", "int16"), ("int16", "int8")}
-    ),
+    requantizes=frozenset((held, to) for held, types in _QUANTIZES.items() for to in types),
     bias_bits={"int8": 30, "int16": 30},
     usual_schemes={None: ("int8",), "int8": ("int4", "int8"), "int16": ("int8",)},
     offered_activations=("int8", "int16"),

@@ -93,7 +93,7 @@ def _is_asymmetric(c: Call, weight: int = 1) -> bool:
 
 
 def _has_bias_type(c: Call) -> bool:
-    return c.dtype == "int16" and c.option("quantized_bias_type", "float32") != "float32"
+    return c.dtype == "int16" and c.option("quantized_bias_type") in ("int32", "int64")
 
 
 def _is_int4(c: Call) -> bool:

@@ -56,7 +56,7 @@ def job(model, inputs):
     subgraph = graph.subgraphs[0]
     tensors = (subgraph.tensors[index] for index in subgraph.inputs)
     stored = [
-        encode(x, t.quant, t.dtype.name) if t.quant else x
+        encode(x, t.quant, t.dtype.name) if t.dtype.name != x.dtype.name else x
         for x, t in zip(inputs, tensors, strict=True)
     ]
     return as_it_is(graph, format), stored, len(subgraph.outputs)
@@ -108,7 +108,6 @@ def test_every_operator(target, activations):
 def test_every_scheme_of_weights(target):
     for activations, schemes in TARGETS[target].weights.items():
         layers = ["CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"]
-        layers = layers[:3] if target == "onert" else layers
         for scheme in schemes[1:]:
             models = {name: quantized(name, target, activations, scheme) for name in layers}
             assert_right(models, JUDGES[target][:1], 0.05)

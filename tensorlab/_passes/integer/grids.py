@@ -118,15 +118,20 @@ def _settle_layer(editor: Editor, context: Context, node: Node) -> None:
 
 def _align_inputs(editor: Editor, context: Context, node: Node, output: int) -> None:
     """Give a merge one grid: the one its inputs agree on, or else its output's."""
-    inputs = editor.activations(node.op.inputs)
+    inputs, target = editor.activations(node.op.inputs), context.target
     fits = not editor.float_constants(node) or _pads_with_lowest(editor, context, node)
     if fits and len({context.grids[index] for index in inputs}) == 1:
         _share(editor, context, output, inputs[0], node)
         return
+    dtype = context.grids[output].dtype
+    if dtype.name in target.support(node.op).rescales:
+        return
     for position, index in enumerate(node.op.inputs):
         if index in inputs and context.grids[index] != context.grids[output]:
             reader = f"{node.op.type}, whose inputs must agree"
-            copy = convert(editor, context, index, context.types[index], node, reader)
+            if target.is_device and (dtype.name, dtype.name) not in target.requantizes:
+                index = convert(editor, context, index, None, node, reader)
+            copy = convert(editor, context, index, dtype, node, reader)
             _share(editor, context, copy, output, node)
             editor.set_input(node, position, copy)
 
@@ -169,10 +174,8 @@ def _coarsen_dividend(editor: Editor, context: Context, node: Node) -> None:
         return
     grid, index = dividend._replace(scale=float(np.float32(least))), node.op.inputs[0]
     if 0 in context.constants[node]:
-        codes = quantize_with(
-            editor.data(index), grid.dtype, grid.quantization, context.target.name
-        )
-        context.constants[node][0] = codes
+        data, q, name = editor.data(index), grid.quantization, context.target.name
+        context.constants[node][0] = quantize_with(data, grid.dtype, q, name, narrow=False)
     else:
         copy = convert(editor, context, index, grid.dtype, node, "DIV")
         _set(context, copy, grid, "coarse enough that DIV does not saturate its least quotients")

@@ -13,13 +13,13 @@ from tensorlab._core.graph import Change, Graph, Operator
 from tensorlab._passes.decompositions import REWRITES, is_circle_only
 from tensorlab._passes.editor import Editor, Node
 from tensorlab._passes.formulas import Formula
-from tensorlab._passes.lowering import arithmetic, movement
+from tensorlab._passes.lowering import arithmetic, layers, movement
 from tensorlab._targets import Call, Kernel, Target
 
 Form = Callable[[Formula, Operator], Sequence[int] | int | None]
 """Writes other operators and returns their results, or returns None if it does not apply."""
 
-_FORMS: dict[str, tuple[Form, ...]] = arithmetic.FORMS | movement.FORMS
+_FORMS: dict[str, tuple[Form, ...]] = {**arithmetic.FORMS, **layers.FORMS, **movement.FORMS}
 _DEEPEST = 3
 _FAILS, _FLOAT, _CPU, _NPU = range(4)
 
@@ -29,6 +29,8 @@ def lower(
 ) -> list[Node]:
     """The nodes that do a node's work once it is lowered, for activations of `dtype` or floats."""
     if not target.lowers or depth == _DEEPEST:
+        return [node]
+    if Call(node.op, editor.tensors).is_quantized:  # new tensors would have no scales
         return [node]
     op, merit = node.op, _merit(editor, target, node.op, dtype)
     if merit == (_NPU if target.npu and dtype else _CPU):

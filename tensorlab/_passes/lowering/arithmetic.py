@@ -8,8 +8,8 @@ import numpy as np
 
 from tensorlab._core.dtypes import Array
 from tensorlab._core.editing import with_input
-from tensorlab._core.graph import ABSENT, Operator
-from tensorlab._ops.operators import by_type, fused_activation, rule_of
+from tensorlab._core.graph import Operator
+from tensorlab._ops.operators import by_type, fused_activation
 from tensorlab._passes.formulas import Formula
 
 _GELU_REACH = 4
@@ -33,17 +33,6 @@ def unfused(f: Formula, op: Operator) -> int | None:
         return None
     plain = replace(op, options={**(op.options or {}), "fused_activation_function": "NONE"})
     return f.emit(activation, again(f, plain))
-
-
-def _with_bias(f: Formula, op: Operator) -> int | None:
-    rule = rule_of(op)
-    assert rule.affine
-    source, weight, bias = rule.affine
-    if op.input(bias) != ABSENT or not f.editor.is_float(op.inputs[source]):
-        return None
-    count = f.shape(op.inputs[weight])[rule.operand(weight).layout.index("O")]
-    zeros = f.constant(np.zeros(count), name=f"{f.editor.name(op.outputs[0])}/bias")
-    return again(f, with_input(op, bias, zeros))
 
 
 def _clamped(f: Formula, x: int, activation: str, plus: float = 0) -> int:
@@ -88,13 +77,13 @@ def _squared_difference(f: Formula, op: Operator) -> int:
     return f.emit("MUL", difference, difference)
 
 
-def _small_constant(f: Formula, index: int) -> Array | None:
+def small_constant(f: Formula, index: int) -> Array | None:
     is_small = f.editor.is_constant(index) and f.editor.tensors[index].count <= 1 << 20
     return f.editor.data(index).real() if is_small and f.editor.is_float(index) else None
 
 
 def _by_reciprocal(f: Formula, op: Operator) -> int | None:
-    divisor = _small_constant(f, op.inputs[1])
+    divisor = small_constant(f, op.inputs[1])
     if divisor is None or not (np.abs(divisor) > 1e-30).all():
         return None
     factor = f.constant(1 / divisor, name=f"{f.editor.name(op.inputs[1])}/reciprocal")
@@ -102,7 +91,7 @@ def _by_reciprocal(f: Formula, op: Operator) -> int | None:
 
 
 def _whole_power(f: Formula, op: Operator) -> int | None:
-    x, powers = op.inputs[0], _small_constant(f, op.inputs[1])
+    x, powers = op.inputs[0], small_constant(f, op.inputs[1])
     if powers is None or f.shape(x) != f.shape(op.outputs[0]):
         return None
     if (power := set(powers.flat)) == {0.5}:
@@ -167,29 +156,11 @@ def _least_as_greatest(f: Formula, op: Operator) -> int:
     return f.times(again(f, negated), -1)
 
 
-def _groups_apart(f: Formula, op: Operator) -> int | None:
-    x, weight, bias = map(op.input, range(3))
-    depth, (count, *_, each) = f.shape(x)[3], f.shape(weight)
-    operands = [_small_constant(f, index) for index in (weight, bias)]
-    if (groups := depth // each) < 2 or operands[0] is None or operands[1] is None:
-        return None
-    shape, results = (*f.shape(op.outputs[0])[:3], count // groups), []
-    pairs = zip(np.split(operands[0], groups), np.split(operands[1], groups), strict=True)
-    for group, pair in enumerate(pairs):
-        part = f.slice(x, 3, group * each, each)
-        names = (f"{f.editor.name(index)}/group{group}" for index in (weight, bias))
-        own = (f.constant(values, name=name) for values, name in zip(pair, names, strict=True))
-        results.append(again(f, replace(op, inputs=(part, *own)), shape=shape))
-    return f.emit("CONCATENATION", *results, shape=f.shape(op.outputs[0]), axis=3)
-
-
 FORMS = by_type(
     {
         "ABS": (lambda f, op: _two_slopes(f, op.inputs[0], f.number_like(-1, op.inputs[0])),),
         "ADD_N": (lambda f, op: reduce(lambda a, b: f.emit("ADD", a, b), op.inputs),),
         "AVERAGE_POOL_2D MAX_POOL_2D": (_global_pool,),
-        "CONV_2D": (_with_bias, _groups_apart),
-        "DEPTHWISE_CONV_2D FULLY_CONNECTED": (_with_bias,),
         "DIV": (_by_reciprocal,),
         "GELU": (_gelu,),
         "HARD_SWISH": (_hard_swish,),
