@@ -49,7 +49,8 @@ CHECKS = (
     # The target's kernels
     Check("unsupported-operator", "error", devices.unsupported_operators),
     Check("wrong-result", "error", devices.wrong_results),
-    Check("outside-buffers", None, devices.outside_buffers),
+    Check("outside-buffers", "error", devices.outside_buffers),
+    Check("dynamic-input", None, devices.dynamic_inputs),
     Check("on-cpu", "warning", devices.operators_on_the_cpu),
     Check("wrong-elsewhere", "warning", devices.wrong_elsewhere),
     Check("operator-version", "warning", devices.low_versions),
