@@ -13,7 +13,7 @@ from tensorlab._ops.lstm import LSTMS
 from tensorlab._ops.operators import fused_activation, rule_of
 from tensorlab._ops.weights import StoredWeight
 from tensorlab._targets.calls import OUTPUT, Call
-from tensorlab._targets.limits import AVOIDED, QUANTIZE_FOR_IT, REPLACE, Limit, Outcome
+from tensorlab._targets.limits import AVOIDED, NO_FLOATS, QUANTIZE_FOR_IT, REPLACE, Limit, Outcome
 from tensorlab._targets.versions import version_of
 
 Severity = Literal["error", "warning", "note"]
@@ -192,8 +192,9 @@ class Target:
         if self.npu is None:
             return self._on_cpu(call)
         refusal = _first_limit(self.npu.limits, call)
-        if call.dtype not in self.npu.types.get(call.op.type, ()):
-            refusal = self._lacking(call, "cpu", self.npu.types.get(call.op.type, ()))
+        types = self.npu.types.get(call.op.type, ())
+        if call.dtype not in types and not (refusal and refusal.is_failure):
+            refusal = self._lacking(call, "cpu", types)
         if refusal is None or refusal.outcome != "cpu":
             return refusal or Verdict("npu")
         on_cpu = self._on_cpu(call)
@@ -214,6 +215,8 @@ class Target:
     def _lacking(self, call: Call, outcome: Outcome, types: Sequence[str]) -> Verdict:
         kind = f"{call.dtype} " if types else ""
         reason = f"{'the NPU has' if outcome == 'cpu' else 'there is'} no {kind}kernel for it"
+        if call.op.type in ("QUANTIZE", "DEQUANTIZE") and outcome == "cpu":
+            return Verdict(outcome, reason, NO_FLOATS)
         is_real = call.dtype.startswith("float") or call.is_quantized
         if not (usable := [name for name in self.weights if name in types and is_real]):
             return Verdict(outcome, reason, AVOIDED if is_real and "float32" in types else REPLACE)

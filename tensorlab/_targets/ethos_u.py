@@ -53,7 +53,9 @@ def _is_padded(c: Call) -> bool:
 
 def _strides_too_far(c: Call) -> bool:
     is_dilated = c.option("dilation_h_factor", 1) > 1 or c.option("dilation_w_factor", 1) > 1
-    return max(_strides(c)) > 3 and (is_dilated or _is_padded(c))
+    sides = zip(_strides(c), c.shape(OUTPUT)[1:3], strict=True)
+    taken = [stride for stride, size in sides if size > 1 or c.op.type == "CONV_2D"]
+    return max(taken, default=1) > 3 and (is_dilated or _is_padded(c))
 
 
 def _transposes_oddly(c: Call) -> bool:
@@ -72,6 +74,11 @@ def _resizes_oddly(c: Call) -> bool:
     }
     is_centred = c.op.type == "RESIZE_BILINEAR" and c.option("half_pixel_centers")
     return len(factors) != 1 or not factors <= ({2} if is_centred else {2, 4, 8})
+
+
+def _enlarges_a_batch(c: Call) -> bool:
+    is_trivial = c.shape(0)[1:3] in ((1, 1), c.shape(OUTPUT)[1:3])
+    return c.is_quantized and c.shape(0)[0] > 1 and not (is_trivial or _resizes_oddly(c))
 
 
 def _is_awkward_mean(c: Call) -> bool:
@@ -104,6 +111,18 @@ def _has_dynamic_axis(c: Call) -> bool:
 _LIMITS = (
     refused(_LAYERS, lambda c: c.weights.startswith("int4"), "Vela fails on int4 weights", AVOIDED),
     refused("UNIDIRECTIONAL_SEQUENCE_LSTM", say.lacks_gate_scales, "it lacks its gates' scales"),
+    refused(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        lambda c: c.dtype == "float32",
+        "Vela fails on it in float",
+        AVOIDED,
+    ),
+    refused(
+        "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR",
+        _enlarges_a_batch,
+        "Vela fails on it with a batch of several images",
+        "Make the batch 1, with with_batch(1).",
+    ),
     constant((1,), "axes", _REDUCTIONS),
     _on_cpu("", _has_dynamic_axis, "an axis after the first is dynamic", "Use with_shapes()."),
     _on_cpu(
@@ -112,6 +131,8 @@ _LIMITS = (
         "the NPU cannot give int32",
         "Give the model int8 or int16 outputs.",
     ),
+    _on_cpu(_LAYERS, lambda c: c.weights.startswith("int16"), "its weights have 16 bits", AVOIDED),
+    _on_cpu("RESHAPE", lambda c: c.has(1) and not c.tensor(1).count, "its shape is empty"),
     _on_cpu(_LAYERS, _has_computed_weights, "its weight and its bias must be constant"),
     _on_cpu(
         "CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",
@@ -143,7 +164,7 @@ _LIMITS = (
     _on_cpu("MEAN", _is_awkward_mean, "the NPU averages only one image, over its sides", REWRITTEN),
     _on_cpu("MEAN", _is_long_mean, "it averages too many values at once", REWRITTEN),
     _on_cpu(
-        "REDUCE_MAX REDUCE_MIN SUM",
+        _REDUCTIONS,
         lambda c: not c.shape(OUTPUT),
         "its result has no axes",
         REWRITTEN,

@@ -20,6 +20,7 @@ FIX_SIZES = "Give the inputs their sizes with with_shapes(), which works out the
 FEWER_AXES = "Reshape its operands to fewer axes in the source model, and export it again."
 CHANGE_THE_MODEL = "Change this layer in the source model, and export it again."
 REPLACE = "Replace it in the source model with operators that the target has."
+NO_FLOATS = "Leave out input_type and output_type, or replace the float operator beside it."
 
 COMPARISONS = "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL"
 

@@ -151,6 +151,12 @@ _LIMITS = (
     refused(
         "LSTM UNIDIRECTIONAL_SEQUENCE_LSTM", say.lacks_gate_scales, "it lacks its gates' scales"
     ),
+    refused(
+        "QUANTIZE",
+        lambda c: (c.type(0), c.type(OUTPUT)) == ("int16", "uint8"),
+        "the kernel lacks this pair of types",
+        say.AVOIDED,
+    ),
     refused("FILL", lambda c: c.shape(1), "its value must be a scalar"),
     refused("BATCH_MATMUL", lambda c: c.dtype in ("int4", "uint4"), "its input has four bits"),
     wrong("PRELU", lambda c: c.dtype == "int16", "the int16 kernel overflows", REWRITTEN),

@@ -44,7 +44,7 @@ _EXTRAS: Extras = {
     "LOGISTIC LOG_SOFTMAX SOFTMAX TANH": {"rescales": ("int8", "uint8")},
 }
 
-_CUSTOM = "TFLite_Detection_PostProcess"
+_CUSTOM = ("Erf", "TFLite_Detection_PostProcess")
 _REDUCTIONS = "MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_PROD SUM"
 _LAYERS = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED"
 
@@ -124,6 +124,7 @@ _LIMITS = (
         lambda c: c.option("output_type") != c.type(OUTPUT),
         "its options name another type than its output has",
     ),
+    refused("FULLY_CONNECTED", lambda c: len(c.shape(0)) < 2, "its input is a vector", REWRITTEN),
     refused("RESHAPE", lambda c: not c.has(1), "its shape must be an operand", REWRITTEN),
     refused("SELECT", lambda c: len(c.shape(0)) == 1 < c.rank, "its condition is a vector"),
     refused(
@@ -171,7 +172,7 @@ ONERT = Target(
     operators=kernels(_TYPES, _EXTRAS),
     limits=_LIMITS,
     also_runs=lambda op: (
-        op.custom_code == _CUSTOM if op.type == "CUSTOM" else op.type in ("IF", "WHILE")
+        op.custom_code in _CUSTOM if op.type == "CUSTOM" else op.type in ("IF", "WHILE")
     ),
     weights={"uint8": ("uint8/channel", "uint8/tensor")},
     edge_types=("float32", "uint8"),

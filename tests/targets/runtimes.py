@@ -15,6 +15,7 @@ from ai_edge_litert import schema_py_generated as schema
 from tensorlab._formats.flatbuffer.writer import write_model
 
 LITERT_KERNELS = ("xnnpack", "optimized", "reference")
+JUDGES = {"litert": LITERT_KERNELS, "tflm": ["tflm"], "onert": ["onert"]}
 _MODULES = {"tflm": "tflite_micro", "onert": "onert", "vela": "ethosu"}
 
 

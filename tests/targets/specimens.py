@@ -5,15 +5,18 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import xarray as xr
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from tensorlab._arrays.convert import to_data
 from tensorlab._core.dtypes import dtype_of
 from tensorlab._core.editing import operator
 from tensorlab._core.graph import Graph, QuantParams, Subgraph, Tensor
 from tensorlab._core.storage import MemoryBlob
 from tensorlab._ops.operators import rule_of
+from tensorlab._passes.editor import Editor
 from tensorlab._targets import LITERT
-from tests.targets.cases import CASES, Fed, Omitted, Real
+from tests.targets.cases import CASES, Case, Fed, Omitted, Real
 from tests.targets.runtimes import as_it_is
 
 QUANTIZED = ("int8", "int16", "uint8")
@@ -118,7 +121,7 @@ def decode(codes, q):
 
 @cache
 def specimen(name, dtype, per_channel=False, rescaled=False):
-    """With `rescaled`, the output has a grid of its own, too narrow for its values."""
+    """With `rescaled`, the output has a grid of its own: too narrow, if it computes."""
     case = CASES[name]
     op = operator(case.type, (), ())
     rule, arrays = rule_of(op), list(draw(case))
@@ -162,7 +165,7 @@ def specimen(name, dtype, per_channel=False, rescaled=False):
                 else grid_for([values], dtype)
             )
             if rescaled and not fixed:
-                q = params(q.scale * 0.6, q.zero_point[0] // 2)
+                q = params(q.scale * (1.5 if shares else 0.6), q.zero_point[0] // 2)
             expected[at] = decode(encode(values, q, dtype), q)
         elif type is None:
             expected[at] = values.astype(dtype)
@@ -176,6 +179,39 @@ def specimen(name, dtype, per_channel=False, rescaled=False):
     ]
     inputs = [values for values, fed in zip(stored, is_fed, strict=True) if fed]
     return Specimen(graph_of(case, operands, outputs), inputs, expected)
+
+
+def conversion(type, held, wanted):
+    values = np.random.default_rng(0).uniform(0 if type == "CAST" else -3, 4, (4, 8))
+    source, result = (
+        grid_for([values * reach], dtype) if type != "CAST" and dtype in QUANTIZED else None
+        for dtype, reach in ((held, 1), (wanted, 1.2))
+    )
+    stored = encode(values, source, held) if source else values.astype(held)
+    case = Case(type, [], {}, (), None)
+    graph = graph_of(case, [(stored, source, False)], [(wanted, values.shape, result)])
+    return Specimen(graph, [stored], [stored.astype(wanted) if type == "CAST" else values])
+
+
+def with_weights(name, activations, scheme):
+    """A layer whose weight has some encoding, and channels of different sizes."""
+    case, plain = CASES[name], specimen(name, activations)
+    arrays, editor = list(draw(case)), Editor(plain.graph)
+    rule, at = rule_of(operator(case.type, (), ())), int(case.type != "GATHER")
+    axis = rule.operand(at).axis_in(arrays[at].shape)
+    weight = xr.DataArray(arrays[at], dims=list("abcd"[: arrays[at].ndim]))
+    gains = xr.DataArray(np.float32(1 + np.arange(weight.shape[axis]) % 3), dims=weight.dims[axis])
+    codes = (weight * gains).tl.quantize(scheme, **{"dim": axis} if "channel" in scheme else {})
+    arrays[at] = codes.tl.real().values
+    editor.store(at, to_data(codes))
+    expected = float_answer(case, arrays)
+    if activations != "float32":
+        source, _, bias = rule.affine
+        q = params(editor.tensors[source].quant.scale * editor.tensors[at].quant.scale)
+        stored = encode(arrays[bias], q, editor.tensors[bias].dtype.name)
+        editor.update(bias, quant=q, data=MemoryBlob(stored))
+        editor.update(editor.outputs[0], quant=grid_for(expected, activations))
+    return Specimen(editor.finish(), plain.inputs, expected)
 
 
 def error_of(graph, expected, results):

@@ -2,6 +2,7 @@
 what it calls missing or wrong is."""
 
 from functools import cache
+from itertools import permutations, product
 
 import pytest
 
@@ -10,8 +11,8 @@ from tensorlab._ops.operators import rule_of
 from tensorlab._runtime.placement import placements
 from tensorlab._targets import TARGETS
 from tests.targets.cases import CASES, Real
-from tests.targets.runtimes import LITERT_KERNELS, as_it_is, left_on_cpu, run_all
-from tests.targets.specimens import QUANTIZED, error_of, specimen
+from tests.targets.runtimes import JUDGES, as_it_is, left_on_cpu, run_all
+from tests.targets.specimens import QUANTIZED, conversion, error_of, specimen, with_weights
 
 TOLERANCE = 0.025
 """Of the output's range: three steps of eight bits."""
@@ -54,11 +55,8 @@ def claim(graph, target):
     return place
 
 
-@pytest.mark.parametrize(
-    ("target", "runtimes"), [("litert", LITERT_KERNELS), ("tflm", ["tflm"]), ("onert", ["onert"])]
-)
-def test_what_is_right_and_what_fails(target, runtimes):
-    specimens, format = specimens_for(target), TARGETS[target].format
+def assert_claims_hold(target, specimens):
+    format, runtimes = TARGETS[target].format, JUDGES[target]
     jobs = [(as_it_is(s.graph, format), s.inputs, len(s.expected)) for s in specimens.values()]
     answers = zip(*(run_all(runtime, jobs) for runtime in runtimes), strict=True)
     disagreements = []
@@ -70,6 +68,34 @@ def test_what_is_right_and_what_fails(target, runtimes):
         if place.fails == is_right:
             disagreements.append(f"{form}: {place[:2]}, measured {str(errors)[:120]}")
     assert not disagreements, "\n".join(disagreements)
+
+
+@pytest.mark.parametrize("target", JUDGES)
+def test_every_operator_and_type(target):
+    assert_claims_hold(target, specimens_for(target))
+
+
+@pytest.mark.parametrize("target", JUDGES)
+def test_every_conversion(target):
+    types = ("float32", *QUANTIZED)
+    forms = [("QUANTIZE", held, to) for held in types for to in QUANTIZED]
+    forms += [("DEQUANTIZE", held, "float32") for held in QUANTIZED]
+    forms += [("CAST", *pair) for pair in permutations((*types, "int32", "int64", "bool"), 2)]
+    specimens = {form: conversion(*form) for form in forms}
+    assert_claims_hold(target, specimens)
+    for pair in TARGETS[target].requantizes:
+        if {*pair} <= {*QUANTIZED}:
+            assert not claim(specimens["QUANTIZE", *pair].graph, target).fails
+
+
+@pytest.mark.parametrize("target", JUDGES)
+def test_every_encoding_of_weights(target):
+    schemes = [f"{t}/{form}" for t in ("int8", "int4", "uint8") for form in ("tensor", "channel")]
+    layers = ["CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV"]
+    floats = [*layers, "BATCH_MATMUL constant", "EMBEDDING_LOOKUP", "GATHER table"]
+    forms = list(product(floats, ["float32"], [*schemes, "int16/tensor"]))
+    forms += product(layers, ["int8", "int16"], ["int4/tensor", "int4/channel"])
+    assert_claims_hold(target, {form: with_weights(*form) for form in forms})
 
 
 def test_what_vela_puts_on_the_npu():

@@ -7,14 +7,14 @@ import pytest
 
 import tensorlab as tl
 from tensorlab._passes.saving import fit_for
+from tensorlab._runtime.placement import placements
 from tensorlab._targets import TARGETS
 from tests.targets.cases import CASES, Real
-from tests.targets.runtimes import LITERT_KERNELS, as_it_is, run_all
+from tests.targets.runtimes import JUDGES, as_it_is, left_on_cpu, run_all
 from tests.targets.specimens import decode, encode, specimen
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorlab.TensorlabWarning")
 
-JUDGES = {"litert": LITERT_KERNELS, "tflm": ["tflm"], "onert": ["onert"]}
 # Rounding the inputs moves these by a whole step of the output, or loses all of a sum's terms.
 JUMPY = (
     "CEIL",
@@ -111,3 +111,21 @@ def test_every_scheme_of_weights(target):
         for scheme in schemes[1:]:
             models = {name: quantized(name, target, activations, scheme) for name in layers}
             assert_right(models, JUDGES[target][:1], 0.05)
+
+
+@pytest.mark.parametrize("activations", ["int8", "int16"])
+def test_what_is_made_for_the_npu_lands_there(activations):
+    names = [name for name in with_reals() if activations == "int8" or name == CASES[name].type]
+    results = {name: quantized(name, "ethos-u", activations) for name in names}
+    models = {name: each for name, each in results.items() if not isinstance(each, str)}
+
+    lowered = {name: m for name, m in models.items() if "lowered" in set(m.changes.action)}
+    assert_right({n: m for n, m in lowered.items() if "no bias" not in n}, ["reference"], 0.025)
+    counts = left_on_cpu([job(m, specimen(n, "float32").inputs)[0] for n, m in lowered.items()])
+    whole = set()
+    for (name, model), count in zip(lowered.items(), counts, strict=True):
+        (places,) = placements(model._graph, TARGETS["ethos-u"])
+        assert count is not None and all(p.runs_on == "npu" for p in places) == (count == 0), name
+        whole |= {name} if count == 0 else set()
+    needed = {"int8": {"MEAN last two", "MEAN long", "TRANSPOSE_CONV stride 3", "DIV broadcast"}}
+    assert whole >= needed.get(activations, {"GELU", "HARD_SWISH", "PRELU", "SQUARE"})

@@ -12,7 +12,7 @@ from tensorlab._ops.operators import rule_of
 from tensorlab._passes.context import Context, Precision
 from tensorlab._passes.editor import Editor, Node
 from tensorlab._passes.lowering import lower
-from tensorlab._targets import Kernel, Refusal, Target
+from tensorlab._targets import Call, Kernel, Refusal, Target
 
 
 def assign_precisions(editor: Editor, context: Context) -> None:
@@ -79,18 +79,23 @@ def _overridden(
 
 
 def _with_a_kernel(editor: Editor, context: Context, node: Node, asked: Precision) -> Precision:
-    """In a model of mixed integer types, a missing kernel means the other type, not float."""
+    """For want of a kernel, the other integer type: in a mixed model, or where float would fail."""
     target, request = context.target, context.request
-    if not (target.lowers and request.overrides):
+    if not target.lowers or not (obstacle := _obstacle(editor, context, node, asked)):
         return asked
-    if obstacle := _obstacle(editor, context, node, asked):
-        named = {each.scheme.dtype for each in request.overrides if each.scheme}
-        mixed = named & {"int16"} if request.default.activations.bits == 8 else named
-        for name in target.weights.keys() & {request.default.activations.name, *mixed}:
-            other = Precision.of(target, DTYPES[name])
-            if not _obstacle(editor, context, node, other):
-                editor.report(node.op.outputs[0], "fell back", f"to {name}: {obstacle}")
-                return other
+    default = request.default.activations.name
+    named = {
+        each.scheme.dtype
+        for each in request.overrides
+        if each.scheme and not all(editor.graph.tensor(key).is_constant for key in each.keys)
+    }
+    needs_integers = target.is_device and target.judge(Call(node.op, editor.tensors)).is_failure
+    for name in target.weights:
+        other = Precision.of(target, DTYPES[name])
+        is_allowed = needs_integers or name == default or name in named
+        if is_allowed and not _obstacle(editor, context, node, other):
+            editor.report(node.op.outputs[0], "fell back", f"to {name}: {obstacle}")
+            return other
     return asked
 
 

@@ -40,6 +40,13 @@ def _groups_apart(f: Formula, op: Operator) -> int | None:
     return f.emit("CONCATENATION", *results, shape=f.shape(op.outputs[0]), axis=3)
 
 
+def _vector_as_row(f: Formula, op: Operator) -> int | None:
+    if len(shape := f.shape(op.inputs[0])) != 1:
+        return None
+    rows = with_input(op, 0, f.reshape(op.inputs[0], (1, *shape)))
+    return f.reshape(again(f, rows, shape=(1, f.shape(op.inputs[1])[0])), f.shape(op.outputs[0]))
+
+
 def _padded(f: Formula, x: int, axis: int, before: int, after: int) -> int:
     sides = np.zeros((len(f.shape(x)), 2), int)
     sides[axis] = before, after
@@ -80,7 +87,8 @@ def _transposed_as_convolution(f: Formula, op: Operator) -> int | None:
 FORMS = by_type(
     {
         "CONV_2D": (_with_bias, _groups_apart),
-        "DEPTHWISE_CONV_2D FULLY_CONNECTED": (_with_bias,),
+        "DEPTHWISE_CONV_2D": (_with_bias,),
+        "FULLY_CONNECTED": (_with_bias, _vector_as_row),
         "TRANSPOSE_CONV": (_transposed_as_convolution,),
     }
 )

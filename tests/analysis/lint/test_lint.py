@@ -226,12 +226,9 @@ def test_a_planted_fault_is_found_alone(fault):
 def test_every_check_is_planted_and_documented():
     codes = {check.code for check in CHECKS}
     elsewhere = {"fixed-output-tflite", "quantized-weights", "on-cpu", "outside-buffers"}
-<<<<<<< ours
     elsewhere |= {"unsupported-operator", "wrong-result", "wrong-elsewhere"}  # in tests/targets
+    elsewhere |= {"dynamic-input"}  # likewise
     elsewhere |= {"dynamic-shape"}  # in tests/analysis/test_cost.py
-=======
-    elsewhere |= {"unsupported-operator", "wrong-result", "wrong-elsewhere", "dynamic-input"}
->>>>>>> theirs
     assert {fault[0] for fault in FAULTS} == codes - elsewhere
     manual = (Path(__file__).parents[3] / "docs" / "lint.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `([a-z0-9-]+)` \| ([a-z ,]+) \|", manual, re.M)
