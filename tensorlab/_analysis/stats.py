@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from tensorlab._analysis.extremes import remeasure_extremes
 from tensorlab._analysis.summaries import FIELDS, StatsRequest, summarize
 from tensorlab._analysis.tables import printable, typed_frame
 from tensorlab._core.data import TensorData
@@ -86,6 +87,7 @@ def _frame(source: Iterable[_Measured], by: str | None) -> pd.DataFrame:
     if by is not None:
         columns["channel"] = np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
     columns |= shares | _measures(summarize(requests), missing=(note != "").to_numpy())
+    remeasure_extremes(requests, columns)
     columns |= {"granularity": granularity, "scale_min": scales[:, 0], "scale_max": scales[:, 1]}
     return pd.DataFrame(columns | {"note": note})
 
