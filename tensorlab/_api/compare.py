@@ -15,7 +15,7 @@ from tensorlab._formats.c_arrays import has_c_suffix
 from tensorlab._formats.dumps.payload import head
 from tensorlab._formats.files import PathLike, as_path
 from tensorlab._formats.flatbuffer.identify import format_in
-from tensorlab._formats.flatbuffer.reader import read_model
+from tensorlab._formats.flatbuffer.reader import read_blob, read_model
 from tensorlab._formats.sources import open_source
 from tensorlab._ops.entry import entry_of
 
@@ -84,6 +84,7 @@ def _sides(a: object, b: object, signature: str | None) -> tuple["Side", "Side"]
 
 def _side(given: object) -> "Side | Path":
     from tensorlab._analysis.compare.dumps import Dump
+    from tensorlab._formats.dumps.read.reader import read_many
 
     if isinstance(given, Model):
         return given._graph
@@ -95,6 +96,11 @@ def _side(given: object) -> "Side | Path":
             f"compare takes models, traces, or paths of models or dumps, not {kind}"
         )
     path = as_path(given)
+    if path.exists() and not (path.is_file() or path.is_dir()):  # a pipe can be read only once
+        blob = open_source(path)
+        if format_in(head(blob, 8)):
+            return read_blob(blob, path.name)
+        return Dump.of(path.name, read_many(blob.tobytes()))
     if not path.is_dir():
         is_model = format_in(head(open_source(path), 8)) or has_c_suffix(path)
         if is_model or path.suffix.lower() in (".circle", ".tflite"):
