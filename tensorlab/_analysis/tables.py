@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from tensorlab._compute.garbage import collector_paused
 from tensorlab._core.dims import layout_name
 from tensorlab._core.graph import Change, Graph, Key, Operator
 from tensorlab._formats.constants import fault_of
@@ -30,9 +31,12 @@ _OPERATOR_COLUMNS = {
 
 def printable(text: str) -> str:
     """Text from a model with the control characters that spreadsheets refuse spelled out."""
+    if text.isprintable():
+        return text
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+@collector_paused()
 def typed_frame(rows: Iterable[Sequence[Any]], columns: Mapping[str, Any]) -> pd.DataFrame:
     """A frame whose columns have these names and types even when it has no rows."""
     cells = list(zip(*rows, strict=True)) or [()] * len(columns)

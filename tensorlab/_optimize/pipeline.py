@@ -1,10 +1,9 @@
 """The stages that make a quantized model: GPTQ where it is asked for, then the graph passes."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 from tensorlab._analysis.gptq import settle_weights
-from tensorlab._core.errors import ArgumentError, TensorKeyError
+from tensorlab._core.errors import ArgumentError
 from tensorlab._core.graph import Change, Graph, Key
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.qconfig import is_config
@@ -14,7 +13,7 @@ from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._passes.context import Inherited
 from tensorlab._passes.inheriting import inherit
 from tensorlab._passes.lowering import lower_floats
-from tensorlab._passes.overrides import parse_overrides, resolve_overrides
+from tensorlab._passes.overrides import parse_overrides, resolve_overrides, weights_meant
 from tensorlab._passes.rewrites.mediapipe import with_builtin_twins
 from tensorlab._passes.saving import ready_for_its_target
 from tensorlab._passes.weights import layer_outputs, quantize_weights
@@ -70,7 +69,7 @@ def _weight_schemes(graph: Graph, options: QuantizeOptions) -> dict[Key, Scheme 
     asked: dict[Key, Scheme | None] = dict.fromkeys(layers, default)
     if not options.is_integer:
         return asked | resolve_overrides(graph, overrides, layers)
-    for each in parse_overrides(graph, None if is_config(overrides) else overrides):
-        with suppress(TensorKeyError):  # it may name a layer that has no weight
-            asked |= resolve_overrides(graph, {each.pattern: each.scheme}, layers)
+    parsed = parse_overrides(graph, None if is_config(overrides) else overrides)
+    for each, meant in zip(parsed, weights_meant(graph, parsed, layers), strict=True):
+        asked |= dict.fromkeys(meant, each.scheme)
     return asked

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorlab._compute.garbage import collector_paused
 from tensorlab._compute.progress import track
 from tensorlab._compute.threads import stream
 from tensorlab._core.data import TensorData
@@ -18,12 +19,12 @@ from tensorlab._core.errors import warn
 from tensorlab._core.graph import Change, Graph, Key, Tensor
 from tensorlab._core.schemes import Scheme, stored_type
 from tensorlab._formats.constants import load
+from tensorlab._formats.scales import block_tables
 from tensorlab._formats.workers import run_shared
 from tensorlab._numerics.codecs import codec_for
 from tensorlab._numerics.fitting import Fit, fit
 from tensorlab._numerics.gptq import uncompensated
 from tensorlab._numerics.tensor import encoded, groups_for, loss_of
-from tensorlab._ops.inference import role_of
 from tensorlab._passes.constants import Constant
 from tensorlab._passes.wiring import WeightWiring
 from tensorlab._targets import TARGETS
@@ -56,10 +57,11 @@ class _FitTask(NamedTuple):
 
 def quantizable(graph: Graph) -> list[Key]:
     """The weights that a scheme for the whole model applies to."""
-    consts = (Constant(graph, key) for key, _ in graph.constants())
+    consts = (Constant(graph, key) for key, t in graph.constants() if len(t.shape) > 1)
     return [const.key for const in consts if not const.reluctance() and not const.obstacle()]
 
 
+@collector_paused()
 def layer_outputs(graph: Graph) -> dict[Key, list[Key]]:
     """For each of those weights, the outputs of the layers that use it."""
     consts = (Constant(graph, key) for key in quantizable(graph))
@@ -71,10 +73,14 @@ def layer_outputs(graph: Graph) -> dict[Key, list[Key]]:
 
 def runnable_scheme(graph: Graph, key: Key, scheme: Scheme) -> tuple[Scheme | None, str]:
     """What `quantize_weights` would make of a request, and why if it is something else."""
-    const = Constant(graph, key)
+    return _runnable(Constant(graph, key), scheme)
+
+
+def _runnable(const: Constant, scheme: Scheme) -> tuple[Scheme | None, str]:
     return (None, obstacle) if (obstacle := const.obstacle()) else const.runnable(scheme)
 
 
+@collector_paused()
 def quantize_weights(
     graph: Graph,
     schemes: Mapping[Key, Scheme | None],
@@ -92,17 +98,18 @@ def quantize_weights(
         if asked is None:
             report[key] = "kept", "no scheme was chosen for it"
             continue
-        scheme, reason, data = settled.get(key) or (*runnable_scheme(graph, key, asked), None)
+        const = Constant(graph, key)
+        scheme, reason, data = settled.get(key) or (*_runnable(const, asked), None)
         if scheme is None or stored_type(scheme) == graph.tensor(key).dtype == FLOAT32:
             report[key] = "kept", reason or "it is float32 already"
             continue
-        if not data and (other := _stand_in(Constant(graph, key), scheme, target, dynamic)):
+        if not data and (other := _stand_in(const, scheme, target, dynamic)):
             scheme, reason = other, f"{TARGETS[target].title} cannot decode {scheme}"
         report[key] = SettledWeight(scheme, reason).change
         if data:
             ready[key] = data
         else:
-            jobs.append(_FitTask(key, uncompensated(scheme), Constant(graph, key).channel_axis))
+            jobs.append(_FitTask(key, uncompensated(scheme), const.channel_axis))
     results = _quantize_all(graph, jobs, target, executor, report) | ready
     result = _install(graph, results, target, dynamic, report)
     return result, list(_changes(graph, report))
@@ -209,12 +216,11 @@ def _is_scaled(tensor: Tensor) -> bool:
 
 def _changes(graph: Graph, report: Mapping[Key, tuple[str, str]]) -> Iterator[Change]:
     """A row for every constant that holds real values: shapes and axes are left out."""
+    tables = {(n, i) for (n, _), t in graph.tensors() if t.quant for i in block_tables(t)}
     for key, tensor in graph.constants():
         if key in report:
             yield Change(*key, tensor.name, *report[key])
-        elif tensor.dtype.kind == "float" or _is_scaled(tensor):
-            if role_of(graph, key) == "scales":
-                continue
+        elif (tensor.dtype.kind == "float" or _is_scaled(tensor)) and key not in tables:
             const = Constant(graph, key)
             reason = const.obstacle() or const.reluctance() or "no scheme was chosen for it"
             yield Change(*key, tensor.name, "kept", reason)

@@ -42,16 +42,17 @@ class Call:
         return 0 <= self._index(at) < len(self.tensors)
 
     def tensor(self, at: int) -> Tensor:
-        if not self.has(at):
+        if not 0 <= (index := self._index(at)) < len(self.tensors):
             raise LookupError(at)
-        return self.tensors[self._index(at)]
+        return self.tensors[index]
 
     def shape(self, at: int) -> tuple[int, ...]:
         return self.tensor(at).shape
 
     def type(self, at: int) -> str:
         """As stored, or empty for an operand that is left out."""
-        return self.tensor(at).dtype.name if self.has(at) else ""
+        index = self._index(at)
+        return self.tensors[index].dtype.name if 0 <= index < len(self.tensors) else ""
 
     def is_computed(self, *positions: int) -> bool:
         tensors = (self.tensor(at) for at in positions if self.has(at))
@@ -103,7 +104,8 @@ class Call:
     @property
     def rank(self) -> int:
         """The highest among the operands and the output."""
-        return max(len(self.shape(at)) for at in range(OUTPUT, len(self.op.inputs)) if self.has(at))
+        tensors, ends = self.tensors, (*self.op.inputs, *self.op.outputs[:1])
+        return max([len(tensors[index].shape) for index in ends if 0 <= index < len(tensors)])
 
     @property
     def broadcasts(self) -> bool:

@@ -5,7 +5,6 @@ feature that they find. Here the highest counts, as an old runtime must have all
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
 from tensorlab._core.graph import Graph, Metadata
@@ -247,8 +246,10 @@ def version_of(call: Call) -> int:
         return _cast_version(call)
     least = _TYPE_VERSIONS.get(type, {}).get(call.dtype.partition("_")[0], 1)
     for version, is_used in _FEATURES.get(type, {}).items():
-        with suppress(LookupError):  # an operand is missing, which lint reports
+        try:
             least = version if version > least and is_used(call) else least
+        except LookupError:  # an operand is missing, which lint reports
+            continue
     return least
 
 

@@ -1,7 +1,8 @@
 """The slots of the container's tables. Where circle and TFLite collide, each has its own row."""
 
+import struct
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from tensorlab._core.dtypes import Format
@@ -25,6 +26,15 @@ class Layout:
     """A table's fields, in the order in which the reader returns and the writer takes them."""
 
     fields: tuple[Field, ...]
+
+    @cached_property
+    def defaults(self) -> tuple[Any, ...]:
+        return tuple(field.default for field in self.fields)
+
+
+@lru_cache(256)
+def vector_packer(length: int, code: str) -> struct.Struct:
+    return struct.Struct(f"<{length}{code}")
 
 
 def _layout(**codes: str | tuple[str, int] | None) -> Layout:

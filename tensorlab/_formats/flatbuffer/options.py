@@ -22,6 +22,7 @@ EXTENDED_CODE = 127
 
 _FIRST_CIRCLE_ONLY_TAG = 247
 _CIRCLE_ONLY_VALUES = {"SHUFFLED16x1FLOAT32"}
+_PLAIN_TYPES: dict[str, type] = {"?": bool, "f": float}
 _TAG_MOVED_IN_0_6 = ("UNSORTED_SEGMENT_SUM", "ATAN2")
 
 
@@ -54,7 +55,7 @@ def read_options(
     fields = option_fields(table)
     values = wire.table(position, options_layout(table))
     options = {f.name: _decode(wire, format, f, v) for f, v in zip(fields, values, strict=True)}
-    has_more = any(wire.slots(position)[fields[-1].slot + 1 if fields else 0 :])
+    has_more = wire.has_slots_from(position, fields[-1].slot + 1 if fields else 0)
     return table, options, wire.foreign(position, format, tag) if has_more else None
 
 
@@ -83,7 +84,7 @@ def _decode(wire: WireReader, format: Format, field: OptionField, value: Any) ->
         return dtype_from_code(value, format).name
     if field.enum:
         return enum_names(field.enum).get(value, value)
-    return {"?": bool, "f": float}.get(field.code, int)(value)
+    return _PLAIN_TYPES.get(field.code, int)(value)
 
 
 def _encode(field: OptionField, options: Mapping[str, Any], format: Format) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 
+from tensorlab._compute.garbage import collector_paused
 from tensorlab._core.dtypes import Array, DType, Format, dtype_from_code
 from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import (
@@ -41,6 +42,7 @@ def read_model(source: Source) -> Graph:
     return read_blob(MemoryBlob(read_array(blob, name)) if is_c_source(blob, name) else blob, name)
 
 
+@collector_paused()
 def read_blob(blob: Blob, name: str) -> Graph:
     format = identify(blob, name)
     try:
@@ -146,7 +148,7 @@ class _ModelReader:
             position, layouts.SUBGRAPH[self.format]
         )
         return Subgraph(
-            tuple(self.tensor(at) for at in wire.tables(tensors)),
+            tuple(map(self.tensor, wire.tables(tensors))),
             tuple(self.operator(index, at) for index, at in enumerate(wire.tables(operators))),
             wire.numbers(inputs) or (),
             wire.numbers(outputs) or (),
@@ -176,7 +178,7 @@ class _ModelReader:
             None if sparsity is None else self.sparsity(sparsity),
             shape is not None,
             bool(ranked),
-            tuple(self.variant(at) for at in wire.tables(variants)),
+            () if variants is None else tuple(map(self.variant, wire.tables(variants))),
             last if is_circle else 0,
             0 if is_circle else last,
             buffer,
@@ -184,7 +186,7 @@ class _ModelReader:
         )
 
     def buffer_damage(self, index: int, dtype: DType, shape: tuple[int, ...]) -> str | None:
-        if index >= max(len(self.buffers), 1):
+        if index and index >= len(self.buffers):
             return f"it names buffer {index}, but the file has only {len(self.buffers)}"
         if index not in self.overruns:
             return None

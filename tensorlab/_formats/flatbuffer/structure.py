@@ -17,6 +17,7 @@ from tensorlab._core.graph import (
     Sparsity,
     Subgraph,
     Tensor,
+    VariantType,
 )
 from tensorlab._formats.flatbuffer import layouts
 from tensorlab._formats.flatbuffer.numbering import BufferNumbers, operator_codes
@@ -111,9 +112,6 @@ class _Builder:
             self.refuse(tensor, reason)
         if tensor.compression and not is_circle:
             self.refuse(tensor, "is compressed")
-        variants = [
-            (numbers(v.shape), v.dtype.code(self.format), v.has_rank) for v in tensor.variants
-        ]
         return Table(
             layouts.TENSOR[self.format],
             [
@@ -126,10 +124,14 @@ class _Builder:
                 tensor.sparsity and _sparsity(tensor.sparsity),
                 numbers(tensor.shape_signature),
                 tensor.has_rank,
-                [Table(layouts.VARIANT, variant) for variant in variants] or None,
+                list(map(self.variant, tensor.variants)) if tensor.variants else None,
                 tensor.compression if is_circle else tensor.external_buffer,
             ],
         )
+
+    def variant(self, variant: VariantType) -> Table:
+        shape, dtype, has_rank = variant
+        return Table(layouts.VARIANT, [numbers(shape), dtype.code(self.format), has_rank])
 
     def quantization(self, tensor: Tensor, quant: QuantParams) -> Table:
         floats = [array(vector, "float32") for vector in (quant.min, quant.max, quant.scale)]
@@ -158,9 +160,9 @@ class _Builder:
         return 0, None
 
     def operator(self, index: int, op: Operator) -> Table:
-        tag, options = 0, None
+        tag, options, code_index = 0, None, self.code_index.get(op.code)
         try:
-            if op.code not in self.code_index:
+            if code_index is None:
                 raise UnsupportedError("is not one of its operators")
             tag, options = write_options(op, self.format)
         except UnsupportedError as reason:
@@ -171,7 +173,7 @@ class _Builder:
         return Table(
             layouts.OPERATOR,
             [
-                self.code_index.get(op.code),
+                code_index,
                 numbers(op.inputs),
                 numbers(op.outputs),
                 *unions[0],

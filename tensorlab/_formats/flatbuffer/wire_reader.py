@@ -14,13 +14,12 @@ from tensorlab._core.dtypes import Array, Format
 from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import Foreign
 from tensorlab._core.storage import Blob
-from tensorlab._formats.flatbuffer.layouts import REF, Layout
+from tensorlab._formats.flatbuffer.layouts import REF, Layout, vector_packer
 
 _PAGE = 1 << 12
 _OVERLAP = 1 << 9  # so that no small read straddles two pages
 _MAX_FOREIGN_BYTES = 1 << 20
 _U32 = struct.Struct("<I").unpack_from
-_I32 = struct.Struct("<i").unpack_from
 
 _Step = tuple[int, int, Callable[[bytes, int], tuple[Any, ...]], bool]
 
@@ -32,6 +31,7 @@ class WireReader:
         self.blob = blob
         self.size = blob.nbytes
         self._pages: dict[int, bytes] = {}
+        self._has_slots: dict[tuple[int, int], bool] = {}
         self._plans: dict[tuple[int, Layout], tuple[int, list[Any], list[_Step]]] = {}
         # Offsets can name one large vector over and over; an honest file reads each about once.
         self._allowance = 4 * self.size + (1 << 20)
@@ -48,7 +48,7 @@ class WireReader:
             raise FormatError("its tables overlap one another many times over")
         if size > _OVERLAP:
             return self.blob.read(position, position + size).tobytes()
-        number, inside = divmod(position, _PAGE)
+        number, inside = position // _PAGE, position % _PAGE
         if (page := self._pages.get(number)) is None:
             start = number * _PAGE
             page = self.blob.read(start, min(start + _PAGE + _OVERLAP, self.size)).tobytes()
@@ -56,17 +56,21 @@ class WireReader:
         return page[inside : inside + size]
 
     def u32(self, position: int) -> int:
-        value: int = _U32(self.bytes_at(position, 4))[0]
+        value: int
+        try:  # nearly always on a page that was read before, and so inside the file
+            (value,) = _U32(self._pages[position // _PAGE], position % _PAGE)
+        except (KeyError, struct.error):
+            (value,) = _U32(self.bytes_at(position, 4))
         return value
 
     def table(self, position: int, layout: Layout) -> list[Any]:
         """The layout's fields: scalars by value, references by position."""
-        vtable = position - _I32(self.bytes_at(position, 4))[0]
+        vtable = self._vtable_of(position)
         size, defaults, steps = self._plans.get((vtable, layout)) or self._plan(vtable, layout)
         raw = self.bytes_at(position, size)
         values = defaults.copy()
         for at, offset, unpack, is_ref in steps:
-            value = unpack(raw, offset)[0]
+            (value,) = unpack(raw, offset)
             values[at] = position + offset + value if is_ref else value
         return values
 
@@ -83,23 +87,26 @@ class WireReader:
         return self.bytes_at(position + 4, self.u32(position) * itemsize)
 
     def text(self, position: int | None) -> str | None:
-        raw = self.vector(position)
-        return None if raw is None else raw.decode(errors="backslashreplace")
+        if position is None:
+            return None
+        return self.bytes_at(position + 4, self.u32(position)).decode("utf-8", "backslashreplace")
 
     def numbers(self, position: int | None, code: str = "i") -> tuple[Any, ...] | None:
         if position is None:
             return None
-        count = self.u32(position)
-        raw = self.bytes_at(position + 4, count * struct.calcsize(code))
-        return struct.unpack(f"<{count}{code}", raw)
+        packer = vector_packer(self.u32(position), code)
+        return packer.unpack(self.bytes_at(position + 4, packer.size))
 
     def array(self, position: int | None, dtype: str) -> Array | None:
         raw = self.vector(position, np.dtype(dtype).itemsize)
         return None if raw is None else np.frombuffer(raw, dtype)
 
-    def slots(self, position: int) -> tuple[int, ...]:
-        """Each slot's offset in a table, or 0 where the field is absent."""
-        return self._vtable(position - _I32(self.bytes_at(position, 4))[0])[2:]
+    def has_slots_from(self, position: int, slot: int) -> bool:
+        """Whether a table has a field in this slot or a later one."""
+        key = self._vtable_of(position), slot
+        if key not in self._has_slots:
+            self._has_slots[key] = any(self._vtable(key[0])[2 + slot :])
+        return self._has_slots[key]
 
     def foreign(self, position: int | None, format: Format, tag: int) -> Foreign:
         """A table of unknown fields, with the bytes behind it that they might point to.
@@ -109,7 +116,7 @@ class WireReader:
         """
         if position is None:
             return Foreign(format, tag, b"", b"", 0)
-        vtable = self._vtable(position - _I32(self.bytes_at(position, 4))[0])
+        vtable = self._vtable(self._vtable_of(position))
         end = table_end = position + max(vtable[1], 4)
         limit = min(self.size, position + _MAX_FOREIGN_BYTES)
         for field in (position + offset for offset in vtable[2:] if offset):
@@ -121,6 +128,10 @@ class WireReader:
                         end = max(end, min(limit, target + 5 + 8 * length))
         packed = struct.pack(f"<{len(vtable)}H", *vtable)
         return Foreign(format, tag, packed, self.bytes_at(position, end - position), position % 8)
+
+    def _vtable_of(self, table: int) -> int:
+        distance = self.u32(table)  # which is signed
+        return table - distance + (distance >> 31 << 32)
 
     def _vtable(self, position: int) -> tuple[int, ...]:
         count = struct.unpack("<H", self.bytes_at(position, 2))[0] // 2
@@ -139,5 +150,5 @@ class WireReader:
                 packer = struct.Struct("<I" if code == REF else f"<{code}")
                 steps.append((at, offset, packer.unpack_from, code == REF))
                 size = max(size, offset + packer.size)
-        plan = self._plans[vtable, layout] = size, [f.default for f in layout.fields], steps
+        plan = self._plans[vtable, layout] = size, list(layout.defaults), steps
         return plan

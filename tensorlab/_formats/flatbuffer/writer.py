@@ -3,6 +3,7 @@
 import struct
 from typing import BinaryIO, NamedTuple
 
+from tensorlab._compute.garbage import collector_paused
 from tensorlab._compute.progress import track
 from tensorlab._compute.threads import batched
 from tensorlab._compute.threads import stream as in_threads
@@ -62,6 +63,7 @@ def saved_size(graph: Graph, format: Format | None = None) -> int:
     return _lay_out(graph, format or graph.format).end + archive
 
 
+@collector_paused()
 def _lay_out(graph: Graph, format: Format) -> _FileLayout:
     graph = follow_operators(graph)
     buffers = BufferNumbers(graph)
