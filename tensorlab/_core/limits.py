@@ -40,7 +40,8 @@ MAX_DUMPED_COUNT = 1 << 48
 MAX_INFLATED_BYTES = 2 * _GIB
 MAX_DESCRIPTION_BYTES = 1 * _GIB
 """It holds the scales of a raw dump as text, which can be one for every few values."""
-MAX_HEX_BYTES = 256 * _MIB
+MAX_HEX_BYTES = 1 * _GIB
+MAX_HEX_BYTES_PER_VALUE = 256
 
 # Data, and what people edit
 MAX_SAMPLE_BYTES = 1 * _GIB

@@ -9,16 +9,13 @@ from tensorlab._core.dtypes import GGML_BLOCK
 from tensorlab._core.errors import FormatError, TensorKeyError, warn
 from tensorlab._core.graph import Graph, Key, Tensor
 from tensorlab._core.keys import mention
+from tensorlab._core.limits import MAX_RANK, MAX_TENSOR_BYTES
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.storage import ArrayValues, Blob, Values
 from tensorlab._formats import sparse
 from tensorlab._formats.packings import EncodedBlob, decode, string_offsets
 from tensorlab._formats.scales import corrected_axis, read_quantization
 from tensorlab._ops.inference import dims_of, role_of
-
-MAX_RANK = 32
-MAX_BYTES = 1 << 40
-"""A shape that claims more than this is taken for damage."""
 
 
 def load(graph: Graph, key: Key) -> TensorData:
@@ -79,7 +76,7 @@ def _checked_quantization(graph: Graph, key: Key) -> Quantization | None:
         raise FormatError(f"it has {len(tensor.shape)} axes, over the limit of {MAX_RANK}")
     if tensor.external_buffer:
         raise FormatError("its values are in another file, which tensorlab does not follow")
-    if tensor.dtype.nbytes(math.prod(size or 1 for size in tensor.shape)) > MAX_BYTES:
+    if tensor.dtype.nbytes(math.prod(size or 1 for size in tensor.shape)) > MAX_TENSOR_BYTES:
         raise FormatError(f"its shape {tensor.shape} claims more than a terabyte")
     if tensor.data is not None and not isinstance(tensor.data, EncodedBlob):
         _check_bytes(tensor, tensor.data)

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-_MAX_DEPTH = 32
+from tensorlab._core.limits import MAX_OPTION_DEPTH
+
 _SHOWN_BYTES = 64
 
 
@@ -19,7 +20,7 @@ def decode_custom_options(raw: bytes) -> dict[str, Any]:
             raise OverflowError
 
     def plain(ref: Any, depth: int) -> Any:
-        if depth > _MAX_DEPTH:
+        if depth > MAX_OPTION_DEPTH:
             raise OverflowError
         if ref.IsMap:
             spend(len(entries := ref.AsMap))

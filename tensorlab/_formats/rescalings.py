@@ -17,11 +17,11 @@ import numpy as np
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import warn
 from tensorlab._core.graph import Graph, Key, Metadata
+from tensorlab._core.limits import MAX_RESCALING_BYTES
 from tensorlab._core.storage import Box, MemoryBlob
 
 ENTRY = "tensorlab_rescalings"
 _VERSION = 1
-_LARGEST_TEXT = 1 << 26
 
 Action = Literal["multiply", "divide", "add"]
 _FORWARD = {"multiply": np.multiply, "divide": np.divide, "add": np.add}
@@ -65,7 +65,7 @@ def rescalings_of(graph: Graph) -> dict[Key, Rescaling]:
     if blob is None:
         return {}
     try:
-        return _decode(graph, zlib.decompressobj().decompress(blob.tobytes(), _LARGEST_TEXT))
+        return _decode(graph, zlib.decompressobj().decompress(blob.tobytes(), MAX_RESCALING_BYTES))
     except (zlib.error, ValueError, LookupError, TypeError) as error:
         warn(f"{graph.name} has a record of rescaled channels that cannot be used: {error}")
         return {}

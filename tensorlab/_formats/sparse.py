@@ -7,10 +7,8 @@ import numpy as np
 from tensorlab._core.dtypes import Array, DType
 from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import SparseLevel, Sparsity
+from tensorlab._core.limits import MAX_DENSE_COUNT
 from tensorlab._core.storage import Values
-
-MAX_DENSE_COUNT = 1 << 30
-"""A few bytes can claim any dense size, so the claim is capped."""
 
 
 def stored_count(sparsity: Sparsity, shape: tuple[int, ...]) -> int:

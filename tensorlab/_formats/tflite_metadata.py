@@ -9,14 +9,11 @@ from typing import NamedTuple
 
 from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import Graph
+from tensorlab._core.limits import MAX_METADATA_BYTES, MAX_PACKED_BYTES
 from tensorlab._core.storage import Blob
 from tensorlab._formats.flatbuffer.archive import archive_at
 from tensorlab._formats.flatbuffer.layouts import Field, Layout
 from tensorlab._formats.flatbuffer.wire_reader import WireReader
-
-MAX_METADATA_BYTES = 16 << 20
-MAX_PACKED_BYTES = 256 << 20
-"""Of the zip, and of its files together once they are unpacked."""
 
 # The slots that are read, from metadata_schema.fbs.
 _MODEL = Layout(

@@ -5,11 +5,10 @@ from itertools import accumulate
 
 from tensorlab._core.extraction import callees
 from tensorlab._core.graph import Graph, Key
+from tensorlab._core.limits import MAX_CALL_DEPTH
 
 Span = tuple[int, int]
 """The first and the last step."""
-
-_DEEPEST_CALL = 64
 
 
 class Timeline:
@@ -45,7 +44,7 @@ class Timeline:
             self._touch(number, op.outputs)
             for callee in callees(op):
                 is_new = 0 <= callee < len(self._graph.subgraphs) and callee not in self.subgraphs
-                if is_new and depth < _DEEPEST_CALL:
+                if is_new and depth < MAX_CALL_DEPTH:
                     self._now += 1
                     self._walk(callee, depth + 1)
             self._touch(number, (*op.inputs, *op.outputs))

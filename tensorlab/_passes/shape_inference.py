@@ -11,6 +11,7 @@ from typing import cast
 from tensorlab._core.data import TensorData
 from tensorlab._core.extraction import callees
 from tensorlab._core.graph import ABSENT, Graph, Operator, Tensor
+from tensorlab._core.limits import MAX_RESHAPED_CALL_DEPTH
 from tensorlab._formats.constants import fault_of
 from tensorlab._formats.custom_options import decode_custom_options
 from tensorlab._ops.entry import check_ends
@@ -24,7 +25,6 @@ _MOST_FOLDED_VALUES = 1 << 16
 """A larger result stays an operator, as it would only make the file grow."""
 _MOST_INDICES = 1024
 _LARGEST_SIZE = (1 << 31) - 1
-_DEEPEST_CALL = 8
 _FIRST_ARGUMENT = {"IF": 1, "WHILE": 0, "CALL": 0, "STABLEHLO_COMPOSITE": 0}
 
 
@@ -195,7 +195,7 @@ class Inference:
         is_sound = all(len(graph.subgraphs[n].inputs) == len(shapes) for n in called)
         if not (called and is_sound) or {*called} & {*self._callers}:
             return None
-        if len(self._callers) > _DEEPEST_CALL:
+        if len(self._callers) > MAX_RESHAPED_CALL_DEPTH:
             return None
         before = dict(self._found)
         if op.type == "WHILE":

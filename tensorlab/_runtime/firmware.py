@@ -8,7 +8,7 @@ from dataclasses import replace
 from tensorlab._core.dtypes import Format
 from tensorlab._core.errors import UnsupportedError
 from tensorlab._core.graph import Graph
-from tensorlab._formats.c_arrays import MAX_MODEL_BYTES
+from tensorlab._core.limits import MAX_ARRAY_BYTES
 from tensorlab._formats.c_arrays.writer import write_array
 from tensorlab._formats.files import PathLike, as_path
 from tensorlab._formats.flatbuffer.writer import saved_size, write_model
@@ -27,9 +27,9 @@ def format_of_array(graph: Graph, path: PathLike) -> Format:
 def save_array(graph: Graph, path: PathLike, format: Format) -> None:
     if graph.outside_buffers:  # TFLite Micro does not read those
         graph = replace(graph, outside_buffers=False)
-    if (nbytes := saved_size(graph, format)) > MAX_MODEL_BYTES:
+    if (nbytes := saved_size(graph, format)) > MAX_ARRAY_BYTES:
         raise UnsupportedError(
-            f"{graph.name} takes {nbytes:,} bytes, over the limit of {MAX_MODEL_BYTES >> 20} MiB "
+            f"{graph.name} takes {nbytes:,} bytes, over the limit of {MAX_ARRAY_BYTES >> 20} MiB "
             f"for a C array: save it as .{format}, and have the linker include that file"
         )
     write_model(graph, content := io.BytesIO(), format)

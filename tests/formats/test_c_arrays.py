@@ -161,7 +161,7 @@ def test_a_length_that_disagrees_is_a_warning(content):
 def test_the_limits(monkeypatch):
     cnn().save("model.cc")
     monkeypatch.setattr(reader, "MAX_SOURCE_BYTES", 1000)
-    monkeypatch.setattr(firmware, "MAX_MODEL_BYTES", 1000)
+    monkeypatch.setattr(firmware, "MAX_ARRAY_BYTES", 1000)
     with pytest.raises(tl.FormatError, match="over the limit"):
         tl.open("model.cc")
     with pytest.raises(tl.UnsupportedError, match="over the limit"):

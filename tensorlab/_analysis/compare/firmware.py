@@ -13,6 +13,7 @@ from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import ArgumentError, FormatError, collecting_warnings, warn
 from tensorlab._core.graph import Key
 from tensorlab._core.keys import mention
+from tensorlab._core.limits import MAX_HEX_BYTES, MAX_HEX_BYTES_PER_VALUE
 from tensorlab._formats import vectors
 from tensorlab._formats.dumps import manifest
 from tensorlab._formats.dumps.containers import qparam, raw
@@ -29,7 +30,6 @@ _NUMBERED = re.compile(
     r"[-_ ]?(?P<number>\d{1,9})",
     re.IGNORECASE,
 )
-_HEX_BYTES_PER_VALUE = 256
 _NAMING = "name each file after its tensor, or as tensor_12.bin or op_3.bin"
 
 
@@ -158,9 +158,9 @@ def _values(file: Path, entry: Entry, key: Key) -> Array:
     dtype, is_hex = tensor.dtype.numpy, file.suffix.lower() in _HEX
     with file_errors(file):
         size, needed = file.stat().st_size, tensor.count * dtype.itemsize
-        if is_hex and size <= _HEX_BYTES_PER_VALUE * tensor.count + (1 << 16):
+        if is_hex and size <= MAX_HEX_BYTES_PER_VALUE * tensor.count + (1 << 16):
             return hex_files.read(
-                read_text(file), f"{file.name}, for {subject},", tensor.count, dtype
+                read_text(file, MAX_HEX_BYTES), f"{file.name}, for {subject},", tensor.count, dtype
             )
         if size != needed or is_hex:
             raise FormatError(

@@ -3,8 +3,6 @@
 import os
 
 _SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
-MAX_MODEL_BYTES = 64 << 20
-MAX_SOURCE_BYTES = 8 * MAX_MODEL_BYTES
 
 
 def has_c_suffix(path: str | os.PathLike[str]) -> bool:

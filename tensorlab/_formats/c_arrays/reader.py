@@ -11,8 +11,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from tensorlab._core.errors import FormatError, warn
+from tensorlab._core.limits import MAX_INITIALIZERS, MAX_SOURCE_BYTES
 from tensorlab._core.storage import Blob
-from tensorlab._formats.c_arrays import MAX_SOURCE_BYTES, has_c_suffix
+from tensorlab._formats.c_arrays import has_c_suffix
 from tensorlab._formats.files import HEAD_BYTES
 from tensorlab._formats.flatbuffer.identify import format_in
 
@@ -33,7 +34,6 @@ _NUMBER = re.compile(
 _ESCAPE = re.compile(rb"\\(?:x([\da-fA-F]{1,2})|([0-7]{1,3})|(.))", re.DOTALL)
 _ESCAPED_LETTERS = bytes.maketrans(b"abfnrtv", b"\a\b\f\n\r\t\v")
 _PIECE = 1 << 20
-_MOST_INITIALIZERS = 10_000
 
 
 class _Array(NamedTuple):
@@ -104,7 +104,7 @@ def _arrays(text: bytes) -> Iterator[_Array]:
         yield _Array("the array", 0, len(text))
         return
     at = 0
-    for _ in range(_MOST_INITIALIZERS):
+    for _ in range(MAX_INITIALIZERS):
         if not (found := _INITIALIZER.search(text, at)):
             return
         before = text[max(at, found.start() - _LONGEST_DECLARATION) : found.start() + 1]

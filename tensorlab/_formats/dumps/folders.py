@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import FormatError
+from tensorlab._core.limits import MAX_INFLATED_BYTES
 from tensorlab._core.storage import Blob, MemoryBlob
 from tensorlab._formats.dumps.payload import CHUNK_BYTES, BlobFile, Stream
 from tensorlab._formats.files import atomic_folder, file_errors
@@ -18,7 +19,6 @@ from tensorlab._formats.sources import FileBlob, Fingerprint, Slice
 Create = Callable[[str], AbstractContextManager[Stream]]
 """Opens a new file of this name for writing."""
 
-MAX_INFLATED_BYTES = 1 << 31
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _STEM_LENGTH = 48
 

@@ -12,14 +12,13 @@ from tensorlab._compute.threads import stream
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array, DType
 from tensorlab._core.errors import FormatError, TensorlabError
+from tensorlab._core.limits import MAX_DUMPED_COUNT, MAX_RANK
 from tensorlab._core.storage import Blob, Values, boxes
-from tensorlab._formats.constants import MAX_RANK
 from tensorlab._formats.packings import decode
 
 Stream = IO[bytes]
 
 CHUNK_BYTES = 1 << 20
-_MAX_EXTENT = 1 << 48
 
 
 def pieces(data: TensorData) -> Iterator[Array]:
@@ -53,7 +52,7 @@ def checked_shape(sizes: Sequence[Any]) -> tuple[int, ...]:
     if (
         len(shape) > MAX_RANK
         or any(type(size) is not int or size < 0 for size in shape)
-        or math.prod(filter(None, shape)) > _MAX_EXTENT
+        or math.prod(filter(None, shape)) > MAX_DUMPED_COUNT
     ):
         raise FormatError(f"the shape {str(shape)[:120]} is impossible")
     return shape

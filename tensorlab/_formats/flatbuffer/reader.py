@@ -23,6 +23,7 @@ from tensorlab._core.graph import (
     Tensor,
     VariantType,
 )
+from tensorlab._core.limits import MAX_SHAPE_LENGTH
 from tensorlab._core.storage import Blob, MemoryBlob
 from tensorlab._formats.c_arrays.reader import is_c_source, read_array
 from tensorlab._formats.flatbuffer import layouts
@@ -32,7 +33,6 @@ from tensorlab._formats.flatbuffer.options import operator_type, read_options
 from tensorlab._formats.flatbuffer.wire_reader import WireReader
 from tensorlab._formats.sources import Slice, Source, open_source, source_name
 
-_MAX_SHAPE_LENGTH = 1024
 _MAX_PADDING = 64
 
 
@@ -163,7 +163,7 @@ class _ModelReader:
             wire.table(position, layouts.TENSOR[self.format])
         )
         sizes = wire.numbers(shape) or ()
-        if len(sizes) > _MAX_SHAPE_LENGTH:
+        if len(sizes) > MAX_SHAPE_LENGTH:
             raise FormatError(f"a tensor claims {len(sizes):,} axes")
         dtype = dtype_from_code(code, self.format)
         self.used.add(buffer)

@@ -13,6 +13,7 @@ import numpy as np
 from tensorlab._core.dtypes import Array, Format
 from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import Foreign
+from tensorlab._core.limits import MAX_STRUCTURE_RATIO
 from tensorlab._core.storage import Blob
 from tensorlab._formats.flatbuffer.layouts import REF, Layout, vector_packer
 
@@ -34,7 +35,7 @@ class WireReader:
         self._has_slots: dict[tuple[int, int], bool] = {}
         self._plans: dict[tuple[int, Layout], tuple[int, list[Any], list[_Step]]] = {}
         # Offsets can name one large vector over and over; an honest file reads each about once.
-        self._allowance = 4 * self.size + (1 << 20)
+        self._allowance = MAX_STRUCTURE_RATIO * self.size + (1 << 20)
 
     def bytes_at(self, position: int, size: int) -> bytes:
         if position < 0 or position + size > self.size:

@@ -17,20 +17,15 @@ from tensorlab._core.graph import (
     Sparsity,
     Tensor,
 )
+from tensorlab._core.limits import MAX_EAGER_VALUES, MAX_FILLER_VALUES, MAX_RANK, MAX_VALUES_IN_ALL
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.schema import enum_values
 from tensorlab._core.storage import Blob, MemoryBlob
-from tensorlab._formats.constants import MAX_RANK
 from tensorlab._formats.recipes import fillers, messages
 from tensorlab._formats.recipes.messages import ProtoMessage, boolean, int32, string
 from tensorlab._formats.recipes.noise import Noise
 from tensorlab._formats.recipes.stored import holding, stored_count
 from tensorlab._formats.recipes.vocabulary import INDEX_TYPES
-
-MAX_VALUES = 10**9
-MAX_VALUES_IN_ALL = 10**10
-MAX_EAGER_VALUES = 10**7
-"""Strings and `make_sparse` tensors are built at once, so all of them together get less room."""
 
 OPERAND_FIELDS = (
     "name", "type", "shape", "shape_signature", "filler", "quant", "mx_quant", "is_variable",
@@ -103,7 +98,7 @@ class OperandReader:
         self._total += count
         self._eager += count * eager
         for used, limit, scope in [
-            (count, MAX_VALUES, "one filler"),
+            (count, MAX_FILLER_VALUES, "one filler"),
             (self._total, MAX_VALUES_IN_ALL, "all fillers"),
             (self._eager, MAX_EAGER_VALUES, "all strings and make_sparse operands"),
         ]:

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from tensorlab._core.errors import FormatError
-
-MAX_DEPTH = 16
+from tensorlab._core.limits import MAX_MESSAGE_DEPTH
 
 EXTENSION = "#tensorlab:"
 """Starts a comment that we read as fields, so that ONE's tools can read the same text."""
@@ -129,8 +128,10 @@ class _TextProtoParser:
         return self.source.error(self.token.at, f"expected {what}, found {self.token}")
 
     def fields(self, at: int, closer: str | None, depth: int) -> Block:
-        if depth > MAX_DEPTH:
-            raise self.source.error(at, f"messages are nested beyond the limit of {MAX_DEPTH}")
+        if depth > MAX_MESSAGE_DEPTH:
+            raise self.source.error(
+                at, f"messages are nested beyond the limit of {MAX_MESSAGE_DEPTH}"
+            )
         node = Block(at)
         while not (self.accept(closer) if closer else self.token.kind == "end"):
             if self.token.kind != "word":

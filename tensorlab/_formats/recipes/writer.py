@@ -7,6 +7,7 @@ from tensorlab._compute.progress import track
 from tensorlab._core.errors import UnsupportedError, warn
 from tensorlab._core.graph import Graph, Key, MXDetails, Signature, Subgraph
 from tensorlab._core.keys import mention
+from tensorlab._core.limits import MAX_EXPLICIT_VALUES
 from tensorlab._core.schema import enum_values
 from tensorlab._formats.recipes.choices import FillerChoice, with_given_values
 from tensorlab._formats.recipes.page import Page
@@ -17,8 +18,6 @@ from tensorlab._formats.recipes.vocabulary import EXTENSIONS_VERSION, SCHEMA_VER
 from tensorlab._formats.recipes.write_operands import write_operand
 from tensorlab._formats.recipes.write_operations import write_operation
 from tensorlab._formats.scales import unstorable_values
-
-MAX_EXPLICIT_VALUES = 50_000_000
 
 
 def write_recipe(graph: Graph, choices: Mapping[Key, FillerChoice]) -> str:

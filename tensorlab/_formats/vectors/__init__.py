@@ -15,6 +15,7 @@ from tensorlab._core.errors import ArgumentError, FormatError, UnsupportedError,
 from tensorlab._core.fixed_point import ROUNDINGS
 from tensorlab._core.integer_layer import IntegerLayer
 from tensorlab._core.layouts import Layout
+from tensorlab._core.limits import MAX_HEX_BYTES
 from tensorlab._formats.dumps import manifest
 from tensorlab._formats.dumps.description import Json, from_json
 from tensorlab._formats.dumps.folders import disk_folder, safe_stem
@@ -137,5 +138,7 @@ def _read(folder: Path, layer: Json, role: str) -> Array:
         with file_errors(file), np.load(file) as arrays:
             return np.asarray(arrays[role])
     count = math.prod(facts.get("stored_shape", facts["shape"]))
-    stored = hex_files.read(read_text(file), file.name, count, np.dtype(facts["dtype"]))
+    stored = hex_files.read(
+        read_text(file, MAX_HEX_BYTES), file.name, count, np.dtype(facts["dtype"])
+    )
     return hex_files.restored(stored, facts)

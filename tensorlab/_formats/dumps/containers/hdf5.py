@@ -14,6 +14,7 @@ from tensorlab._core.dims import unnamed
 from tensorlab._core.dtypes import DTYPES, Array
 from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import Key
+from tensorlab._core.limits import MAX_INFLATED_BYTES
 from tensorlab._core.storage import Blob, boxes
 from tensorlab._formats.dumps import description
 from tensorlab._formats.dumps.description import MARK, VERSION
@@ -22,7 +23,6 @@ from tensorlab._formats.dumps.entries import (
     one_tables,
     with_one_tables,
 )
-from tensorlab._formats.dumps.folders import MAX_INFLATED_BYTES
 from tensorlab._formats.dumps.payload import BlobFile, checked_shape, dense_values
 from tensorlab._formats.sources import Slice
 
