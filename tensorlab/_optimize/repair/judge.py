@@ -10,9 +10,9 @@ import numpy as np
 from tensorlab._analysis.sensitivity.metrics import Outputs, OutputScore, Scorer, metric_for
 from tensorlab._compute.progress import track
 from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import Array
+from tensorlab._core.dtypes import FLOAT32, Array
 from tensorlab._core.errors import ArgumentError
-from tensorlab._core.graph import Graph
+from tensorlab._core.graph import Graph, Subgraph
 from tensorlab._ops.entry import entry_of
 from tensorlab._optimize.repair.shelf import Shelf
 from tensorlab._runtime.frames import Sample, like, refuse_nan, state_positions
@@ -87,11 +87,17 @@ class Judge(AbstractContextManager["Judge"]):
         self._perfect = scorer.score.value
         keys = (session.outputs[at] for at in self._felt)
         pairs = zip(keys, energies / len(self.samples), strict=True)
-        self.weights = {
-            key[1]: float(energy**-0.5)
-            for key, energy in pairs
-            if energy and self._graph.tensor(key).dtype.kind == "float"
-        }
+        for (_, index), energy in pairs:
+            for source in _float_sources(self._graph.subgraphs[0], index) if energy else ():
+                self.weights[source] = float(energy**-0.5)
+
+
+def _float_sources(whole: Subgraph, index: int) -> set[int]:
+    """A float tensor itself; for indices such as ARG_MAX gives, the floats that decide them."""
+    if whole.tensors[index].dtype == FLOAT32:
+        return set() if whole.tensors[index].is_constant else {index}
+    operands = whole.operators[whole.producers[index]].inputs if index in whole.producers else ()
+    return {found for each in filter(whole.has, operands) for found in _float_sources(whole, each)}
 
 
 def _outputs(session: Session, sample: Sample) -> list[TensorData]:

@@ -76,11 +76,9 @@ class _Sweep:
             and node.op.outputs[0] in self._targets.held
             and not editor.is_float(node.op.inputs[affine[0]])
         ]
-        with Frontier(editor) as frontier:
-            frontier.feed(search.learning)
+        with Frontier(editor, search.learning) as frontier:
             for at, layer in search.in_time(track(layers, "Fitting layers")):
-                frontier.advance(at)
-                count += self._fit(layer, frontier)
+                count += self._fit(layer, search.in_time(frontier.values(layer.operands[0], at)))
         if not count:
             return None
         editor.drop_unread_constants()
@@ -88,11 +86,11 @@ class _Sweep:
         note = f"{count} layers fitted{self._start.note}"
         return replace(self._start, graph=editor.finish(), changes=changes, note=note)
 
-    def _fit(self, layer: Layer, frontier: Frontier) -> bool:
+    def _fit(self, layer: Layer, inputs: Iterable[Array]) -> bool:
         editor, (source, weight, _) = self._editor, layer.operands
         grid = grid_of(editor.graph, (0, source))
         assert grid
-        form, examples = self._examples(layer, grid, frontier)
+        form, examples = self._examples(layer, grid, inputs)
         if not all(np.isfinite(part.sum()) for part in examples):
             return False
         fit = LayerFit(examples)
@@ -104,18 +102,18 @@ class _Sweep:
         return True
 
     def _examples(
-        self, layer: Layer, grid: Quantization, frontier: Frontier
+        self, layer: Layer, grid: Quantization, inputs: Iterable[Array]
     ) -> tuple[PatchLayer, Examples]:
-        op, (source, weight, _) = layer.node.op, layer.operands
+        op, weight = layer.node.op, layer.operands[1]
         wanted, patches = list(self._targets.read(op.outputs[0])), []
-        for codes, part in zip(frontier.read(source), wanted, strict=True):
+        for codes, part in zip(inputs, wanted, strict=True):
             form = PatchLayer(op, self._editor.shape(weight), codes.shape, part.shape)
             patches.append(form.patches(codes, part.positions, grid.zero_point.item()))
-        inputs = form.columns(np.concatenate(patches))
-        inputs -= grid.zero_point.item()
-        inputs *= grid.scale
+        reals = form.columns(np.concatenate(patches))
+        reals -= grid.zero_point.item()
+        reals *= grid.scale
         targets = np.concatenate([part.targets for part in wanted], 2)
-        return form, Examples(inputs, targets, np.concatenate([p.importance for p in wanted], 2))
+        return form, Examples(reals, targets, np.concatenate([p.importance for p in wanted], 2))
 
     def _round_weight(
         self, layer: Layer, form: PatchLayer, fit: LayerFit, grid: Quantization

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from tensorlab._core.graph import Graph
-from tensorlab._runtime.frames import Sample, frame_of
+from tensorlab._runtime.frames import Sample, TaggedSample, frame_of
 from tensorlab._runtime.session import Session
 
 _HELD_OUT = 4
@@ -20,7 +20,7 @@ class Split(NamedTuple):
     samples: Sequence[Sample]
     """All of them, for calibration. Nothing else learns from those that are held out."""
     learning: Sequence[Sample]
-    """Each stands alone: a frame of a stream holds the state that the float model gave it."""
+    """Inputs that a stream feeds back hold the state that the float model gave them."""
     held_out: Sequence[Sample]
 
 
@@ -30,7 +30,12 @@ def split(graph: Graph, samples: Sequence[Sample]) -> Split:
     whole, (fewest, most) = graph.subgraphs[0], _LEARNED_SAMPLES
     values = sum(whole.tensors[index].count for index in whole.producers) or 1
     count = min(max(_MAX_LEARNED_VALUES // values, fewest), most, len(rest))
-    learning = _standing_alone(graph, samples, {rest[len(rest) * n // count] for n in range(count)})
+    chosen = {rest[len(rest) * n // count] for n in range(count)}
+    if frame_of(samples[0]) and any(
+        t.is_variable or t.dtype.kind == "opaque" for t in whole.tensors
+    ):
+        chosen = set(rest[:count])  # variables need every frame
+    learning = _with_fed_state(graph, samples, chosen)
     return Split(samples, learning, [samples[at] for at in sorted(held)])
 
 
@@ -46,10 +51,14 @@ def _held_out(samples: Sequence[Sample]) -> set[int]:
     return {at for stream in streams for at in stream[: math.ceil(len(stream) / _HELD_OUT)]}
 
 
-def _standing_alone(graph: Graph, samples: Sequence[Sample], chosen: set[int]) -> list[Sample]:
+def _with_fed_state(graph: Graph, samples: Sequence[Sample], chosen: set[int]) -> list[Sample]:
     if not any(map(frame_of, samples)):
         return [samples[at] for at in sorted(chosen)]
-    inputs = [(0, index) for index in graph.subgraphs[0].inputs]
+    inputs, found = [(0, index) for index in graph.subgraphs[0].inputs], list[Sample]()
     with Session(graph, inputs) as session:
-        runs = enumerate(map(session, samples))
-        return [[run[key].stored() for key in inputs] for at, run in runs if at in chosen]
+        for at, sample in enumerate(samples):
+            run, frame = session(sample), frame_of(sample)
+            if at in chosen:
+                arrays = (run[key].stored() for key in inputs)
+                found.append(TaggedSample(arrays, "a frame", frame and frame._replace(links=())))
+    return found
