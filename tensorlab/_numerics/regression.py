@@ -45,11 +45,11 @@ class CodeRange(NamedTuple):
 class LayerFit:
     """Least squares in which the examples that matter to the model's output count for more.
 
-    Means are left to the bias, so weights are fitted to the variation alone.
+    Means are left to the bias, if there is one, so weights are fitted to the variation alone.
     """
 
-    def __init__(self, examples: Examples) -> None:
-        self._examples = examples
+    def __init__(self, examples: Examples, has_bias: bool = True) -> None:
+        self._examples, self._has_bias = examples, has_bias
         worth = examples.importance.mean(2, keepdims=True)
         self._worth = worth + (worth.mean() / 1000 or 1)
         width = examples.inputs.shape[1]
@@ -133,7 +133,7 @@ class LayerFit:
         return [(*error_feedback(h, d), d) for h, d in zip(self._hessians, dampings, strict=True)]
 
     def _centred(self, columns: Array) -> Array:
-        centred: Array = columns - columns @ self._emphasis.mT
+        centred: Array = columns - columns @ self._emphasis.mT * self._has_bias
         centred *= np.sqrt(self._emphasis)
         return centred
 

@@ -286,3 +286,26 @@ def test_like_refuses_what_cannot_be_replaced(model):
     other = tl.Model(shipped._graph.with_subgraph(0, replace(whole, operators=renamed)))
     with pytest.raises(tl.ArgumentError, match=r"gives [\d.]+ dB, but it needs RESHAPE"):
         model.optimize(DATA[:8], like=other)
+
+
+@pytest.mark.parametrize("is_bound", [False, True])
+def test_a_layer_gets_a_bias_only_if_there_is_room(is_bound):
+    b, data = Builder(), noise((8, 32), 16).cumsum(2) + 3
+    operands = [b.input("x", (8, 32)), b.weight("w", 64, 32), -1]
+    model = b.model(b.op("FULLY_CONNECTED", operands, "y", (8, 64)))
+    options = {"scheme": "int4", "activations": "int8"}
+    plain = model.quantize(data=data, **options)
+    better = model.optimize(data, **{"like": plain} if is_bound else options)
+    assert ("y/bias" in better) != is_bound
+    assert quality(model, better, data[::4]) > quality(model, plain, data[::4]) + 3
+
+
+def test_a_model_that_gives_only_indices_is_repaired():
+    whole, b = uneven()._graph.subgraphs[0], Builder()
+    for tensor in whole.tensors:
+        b.add(tensor)
+    b.operators, b.inputs = list(whole.operators[:-1]), list(whole.inputs)
+    operands = [b.operators[-1].outputs[0], b.ints("axis", 3)]
+    model = b.model(b.op("ARG_MAX", operands, "class", (1, 8, 8), "int32", output_type="int32"))
+    steps = model.optimize(DATA[:16], scheme="int4/tensor", activations="int8").steps
+    assert steps.set_index("step").kept[["gptq", "refit"]].any()

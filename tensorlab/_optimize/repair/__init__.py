@@ -12,6 +12,7 @@ from tensorlab._core.errors import ArgumentError, UnsupportedError, warn
 from tensorlab._core.graph import Change, Graph
 from tensorlab._core.schemes import Scheme, family_of
 from tensorlab._numerics.gptq import uncompensated
+from tensorlab._optimize.devices import warn_of_the_rest, with_device_defaults
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._optimize.quantize import refuse_unused
 from tensorlab._optimize.repair.budget import Budget
@@ -45,7 +46,10 @@ def optimize(graph: Graph, data: object, request: OptimizeRequest) -> Optimized:
     deadline = time.monotonic() + request.time_limit
     _check_source(graph)
     shipped = Shipped(request.like, graph) if request.like else None
-    options = shipped.options(request) if shipped else request.options
+    if shipped:
+        options = shipped.options(request)
+    else:
+        options = replace(with_device_defaults(graph, replace(request.options, data=())), data=None)
     refuse_unused(options, "input_type", "output_type")
     target = TARGETS[choose_target(options.target, graph.target)]
     request.check_goals(options, target)
@@ -80,8 +84,11 @@ def _quantized(search: Search, graph: Graph, options: QuantizeOptions) -> Candid
     if not options.is_integer:
         source, changes = with_builtin_twins(graph)
         return Recipe(source, options, changes).build(note)
-    plain = Recipe(graph, replace(options, data=search.samples)).build(note)
-    return replace(plain, recipe=calibrated(search, Recipe(graph, options)))
+    recipe = calibrated(search, Recipe(graph, options))
+    if inherit(graph)[0] is graph:
+        return recipe.build(note)
+    # Ranges from training are not in the recipe, which is for the plain float model.
+    return replace(Recipe(graph, replace(options, data=search.samples)).build(note), recipe=recipe)
 
 
 def _repair(search: Search, request: OptimizeRequest) -> None:
@@ -140,6 +147,7 @@ def _check_outcome(search: Search, request: OptimizeRequest) -> None:
         _report_miss(search, request, f"{goal:g} dB: the best that it found gives {figure}")
     for message in search.current.warnings:
         warn(message)
+    warn_of_the_rest(search.current.graph)
     if count < _FEW_SAMPLES:
         warn(
             f"{count} samples are too few: the best figure, {figure}, was measured on only "

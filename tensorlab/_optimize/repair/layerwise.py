@@ -14,7 +14,6 @@ import numpy as np
 from tensorlab._compute.progress import track
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import DTYPES, Array
-from tensorlab._core.errors import UnsupportedError
 from tensorlab._core.graph import ABSENT
 from tensorlab._core.quantization import Quantization, accumulator_scale
 from tensorlab._core.storage import ArrayValues
@@ -51,8 +50,6 @@ def fit_layers(
     with Targets(recipe) as targets:
 
         def fitted(method: Method) -> Candidate | None:
-            if any(op.type == "VAR_HANDLE" for op in recipe.source.subgraphs[0].operators):
-                raise UnsupportedError("a model with variables cannot be run a layer at a time")
             if not targets.held:
                 samples = search.in_time(track(search.learning, "Observing layers"))
                 targets.gather(samples, len(search.learning), search.judge.weights)
@@ -66,18 +63,12 @@ class _Sweep:
         self._search, self._start, self._targets, self._method = search, start, targets, method
         self._editor = Editor(start.graph)
         self._owners = Counter(tensor.data for _, tensor in start.graph.constants())
+        self._adds_biases = self._has_room_for_biases()
 
     def run(self) -> Candidate | None:
         editor, search, count = self._editor, self._search, 0
-        layers = [
-            (at, Layer(node, *affine))
-            for at, node in enumerate(editor.nodes())
-            if (affine := rule_of(node.op).affine)
-            and node.op.outputs[0] in self._targets.held
-            and not editor.is_float(node.op.inputs[affine[0]])
-        ]
         with Frontier(editor, search.learning) as frontier:
-            for at, layer in search.in_time(track(layers, "Fitting layers")):
+            for at, layer in track(self._layers(editor), "Fitting layers"):
                 count += self._fit(layer, search.in_time(frontier.values(layer.operands[0], at)))
         if not count:
             return None
@@ -86,25 +77,48 @@ class _Sweep:
         note = f"{count} layers fitted{self._start.note}"
         return replace(self._start, graph=editor.finish(), changes=changes, note=note)
 
+    def _layers(self, editor: Editor) -> list[tuple[int, Layer]]:
+        """The integer layers that the outputs depend on, with their positions."""
+        return [
+            (at, Layer(node, *affine))
+            for at, node in enumerate(editor.nodes())
+            if (affine := rule_of(node.op).affine)
+            and node.op.outputs[0] in self._targets.held
+            and not editor.is_float(node.op.inputs[affine[0]])
+        ]
+
+    def _has_room_for_biases(self) -> bool:
+        trial = Editor(self._start.graph)
+        for _, layer in self._layers(trial):
+            if layer.operands[2] == ABSENT:
+                outputs = trial.shape(layer.operands[1])[layer.weight_axis("O")]
+                self._set_bias(trial, layer, np.zeros(outputs))
+        return not trial.changes or self._search.admits(trial.finish())
+
     def _fit(self, layer: Layer, inputs: Iterable[Array]) -> bool:
-        editor, (source, weight, _) = self._editor, layer.operands
-        grid = grid_of(editor.graph, (0, source))
-        assert grid
-        form, examples = self._examples(layer, grid, inputs)
-        if not all(np.isfinite(part.sum()) for part in examples):
-            return False
-        fit = LayerFit(examples)
+        editor, (_, weight, bias) = self._editor, layer.operands
         # A weight that other layers share would have to be stored again for each.
         is_own = editor.sole_reader(weight) and self._owners[editor.tensors[weight].data] == 1
-        if self._method.rounds and is_own:
-            self._round_weight(layer, form, fit, grid)
-        self._set_bias(layer, fit.bias(form.matrices(editor.data(weight).real())), grid)
+        rounds, has_bias = self._method.rounds and is_own, bias != ABSENT or self._adds_biases
+        if not (rounds or has_bias):
+            return False
+        form, examples = self._examples(layer, inputs)
+        if not all(np.isfinite(part.sum()) for part in examples):
+            return False
+        fit = LayerFit(examples, has_bias)
+        if rounds:
+            self._round_weight(layer, form, fit)
+        if has_bias:
+            self._set_bias(editor, layer, fit.bias(form.matrices(editor.data(weight).real())))
         return True
 
-    def _examples(
-        self, layer: Layer, grid: Quantization, inputs: Iterable[Array]
-    ) -> tuple[PatchLayer, Examples]:
-        op, weight = layer.node.op, layer.operands[1]
+    def _input_grid(self, layer: Layer) -> Quantization:
+        grid = grid_of(self._start.graph, (0, layer.operands[0]))
+        assert grid
+        return grid
+
+    def _examples(self, layer: Layer, inputs: Iterable[Array]) -> tuple[PatchLayer, Examples]:
+        op, weight, grid = layer.node.op, layer.operands[1], self._input_grid(layer)
         wanted, patches = list(self._targets.read(op.outputs[0])), []
         for codes, part in zip(inputs, wanted, strict=True):
             form = PatchLayer(op, self._editor.shape(weight), codes.shape, part.shape)
@@ -115,9 +129,7 @@ class _Sweep:
         targets = np.concatenate([part.targets for part in wanted], 2)
         return form, Examples(reals, targets, np.concatenate([p.importance for p in wanted], 2))
 
-    def _round_weight(
-        self, layer: Layer, form: PatchLayer, fit: LayerFit, grid: Quantization
-    ) -> None:
+    def _round_weight(self, layer: Layer, form: PatchLayer, fit: LayerFit) -> None:
         old = self._editor.data(layer.operands[1])
         q = old.quantization
         assert q
@@ -125,7 +137,7 @@ class _Sweep:
         if self._method.refits:
             weight = fit.refit(weight)
         shape = (1, 1, 1) if q.axis is None else (form.groups, -1, 1)
-        room = np.abs(fit.bias(weight)) / grid.scale / self._bias_limit(layer)
+        room = np.abs(fit.bias(weight)) / self._input_grid(layer).scale / self._bias_limit(layer)
         finest = np.maximum(q.scale / 4, room.max() if q.axis is None else room).reshape(shape)
         limits = code_limits(old.dtype, narrow=old.dtype.limits[0] < 0)
         zero_point = q.zero_point.reshape(shape).astype(np.float32)
@@ -137,19 +149,20 @@ class _Sweep:
         reason = "rounded by gptq, on the inputs that the quantized model gives it"
         self._editor.report(layer.operands[1], action, reason)
 
-    def _set_bias(self, layer: Layer, values: Array, grid: Quantization) -> None:
-        editor, (source, weight, bias) = self._editor, layer.operands
+    def _set_bias(self, editor: Editor, layer: Layer, values: Array) -> None:
+        source, weight, bias = layer.operands
         q = editor.data(weight).quantization
         assert q
-        scale = accumulator_scale(grid.scale, q.scale).astype(np.float32)
+        scale = accumulator_scale(self._input_grid(layer).scale, q.scale).astype(np.float32)
         limit = self._bias_limit(layer)
         codes = bias_codes(values, scale, self._search.target.arithmetic).clip(-limit, limit)
         dtype = DTYPES["int32" if editor.tensors[source].dtype.bits == 8 else "int64"]
         quantization = Quantization(scale, axis=None if q.axis is None else 0)
         data = TensorData.of(codes, dtype=dtype, quantization=quantization)
         name = f"{editor.name(layer.node.op.outputs[0])}/bias" * (bias == ABSENT)
-        reason = "the mean error of each channel was taken out"
-        editor.set_constant(layer.node, layer.bias_at, data, "corrected", reason, name)
+        action = "inserted" if bias == ABSENT else "corrected"
+        reason = "it takes out the mean error of each channel"
+        editor.set_constant(layer.node, layer.bias_at, data, action, reason, name)
 
     def _bias_limit(self, layer: Layer) -> float:
         activations = self._editor.tensors[layer.operands[0]].dtype

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tensorlab._core.dtypes import FLOAT32
 from tensorlab._core.errors import ArgumentError
@@ -23,7 +23,7 @@ from tensorlab._targets.arena import arena_bytes
 
 _GROWTH = 1.01
 _DECIDED = ("scheme", "activations", "input_type", "output_type")
-_DESCRIPTION = "TFLITE_METADATA"
+_DESCRIPTION, _CONVERSION = "TFLITE_METADATA", "CONVERSION_METADATA"
 
 
 class _End(NamedTuple):
@@ -106,7 +106,7 @@ class Shipped:
         ]:
             others = (each for each in graph.metadata if each.name != _DESCRIPTION)
             graph = replace(graph, metadata=(*others, *described), archive=self.graph.archive)
-        return graph
+        return _without_slack(graph)
 
     def _activations(self) -> str | None:
         """The type that most layers work in."""
@@ -134,6 +134,17 @@ class Shipped:
             waiting = twins[_kind(weight), weight.tensor.shape]
             found[weight.key] = waiting.pop(0) if waiting else by_type.get(_kind(weight)) or usual
         return {key: scheme for key, scheme in found.items() if scheme != usual}
+
+
+def _without_slack(graph: Graph) -> Graph:
+    """In a small file, the float model's numbering and its converter's notes can be 1% alone."""
+    subgraphs = tuple(
+        replace(each, tensors=tuple(replace(tensor, buffer=0) for tensor in each.tensors))
+        for each in graph.subgraphs
+    )
+    kept = (each._replace(buffer=0) for each in graph.metadata if each.name != _CONVERSION)
+    blank: dict[str, Any] = dict.fromkeys(("buffers", "unused_buffers", "metadata_buffers"), ())
+    return replace(graph, subgraphs=subgraphs, metadata=tuple(kept), **blank)
 
 
 def _twins(what: str, source: Graph, shipped: Graph) -> list[Key]:

@@ -115,6 +115,10 @@ class Search:
     def is_better(self, found: Scored) -> bool:
         return self.rank(found) < self.rank(self.best)
 
+    def admits(self, graph: Graph) -> bool:
+        """Whether a model breaks no more limits than the best one does."""
+        return len(self._breaches(graph, self.size_of(graph))) <= len(self.best.breaches)
+
     def _breaches(self, graph: Graph, nbytes: int) -> list[str]:
         return [breach for limit in self.limits for breach in limit(graph, nbytes)]
 
