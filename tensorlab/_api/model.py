@@ -239,7 +239,7 @@ class Model:
 
         Each row has a `severity` (`error` for a broken rule; `warning` or `note` for a suspicion),
         a stable `code`, the tensor at fault (`subgraph`, `id`, `name`), a `message` and a `fix`.
-        `target` is `"one"` or `"litert"`, and by default is the model's own.
+        `target` names a runtime, such as `"litert"` or `"tflm"`, and by default is the model's own.
 
         >>> m = tl.sample()
         >>> m.lint().empty
@@ -464,7 +464,8 @@ class Model:
 
         `activations` is None for weights only, `"dynamic"` for hybrid kernels, or a type for a
         full-integer model, which needs `data` or `ranges` and takes `input_type`, `output_type`
-        and a `calibration` method. `target` is `"one"` or `"litert"`, by default the format's.
+        and a `calibration` method. `target` is `"one"` or `"litert"`, by default the format's,
+        or a device: `"tflm"`, `"ethos-u"` or `"onert"`.
 
         A model that was trained for quantization, or is an integer one already, brings its own
         ranges, and needs no `data` where they cover it.

@@ -53,7 +53,9 @@ def kernels_for(graph: Graph) -> str | None:
 
 def kernel_verdict(graph: Graph, number: int, op: Operator, target: Target) -> Verdict:
     """For the operator's types, shapes and options, as it will be once the model is saved."""
-    verdict = target.judge(Call(op, graph.subgraphs[number].tensors))
+    subgraph = graph.subgraphs[number]
+    edges = subgraph.inputs + subgraph.outputs if target.npu and number == 0 else ()
+    verdict = target.judge(Call(op, subgraph.tensors, edges=edges))
     if verdict.outcome == "refused" and not target.is_device and is_mended_on_saving(graph, op):
         return Verdict("cpu")
     return verdict

@@ -37,6 +37,8 @@ class Call:
     """Likewise the weight's type, or its encoding, such as `int4/channel`."""
     ranges: Mapping[int, Sequence[float]] = field(default_factory=dict)
     """What calibration saw, by tensor."""
+    edges: Sequence[int] = ()
+    """The inputs and outputs of the subgraph, where they are known."""
 
     def has(self, at: int) -> bool:
         return 0 <= self._index(at) < len(self.tensors)

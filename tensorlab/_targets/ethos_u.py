@@ -27,6 +27,7 @@ _TYPES = {
 
 _LAYERS = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED TRANSPOSE_CONV"
 _REDUCTIONS = "MEAN REDUCE_MAX REDUCE_MIN SUM"
+_COMPUTED = "its weight and its bias must be constant"
 _MOST_WEIGHTS = 127 * 65536 // 64
 """For one output. Vela bounds the sum of their sizes, and a code's usual size is under 64."""
 
@@ -103,16 +104,21 @@ def _has_computed_weights(c: Call) -> bool:
     return bool(affine and (c.is_computed(affine[2]) or (c.is_computed(1) and not is_product)))
 
 
+def _has_bool_edge(c: Call) -> bool:
+    operands = (index for index in c.op.inputs + c.op.outputs if index in c.edges)
+    return any(c.tensors[index].dtype.name == "bool" for index in operands)
+
+
 def _has_dynamic_axis(c: Call) -> bool:
     tensors = (c.tensor(at) for at in (c.main, OUTPUT))
     return any(-1 in (tensor.shape_signature or ())[1:] for tensor in tensors)
 
 
 _LIMITS = (
-    refused(_LAYERS, lambda c: c.weights.startswith("int4"), "Vela fails on int4 weights", AVOIDED),
+    refused(_LAYERS, lambda c: "int4" in c.weights, "Vela fails on int4 weights", AVOIDED),
     refused("UNIDIRECTIONAL_SEQUENCE_LSTM", say.lacks_gate_scales, "it lacks its gates' scales"),
     refused(
-        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+        "ARG_MAX HARD_SWISH UNIDIRECTIONAL_SEQUENCE_LSTM",
         lambda c: c.dtype == "float32",
         "Vela fails on it in float",
         AVOIDED,
@@ -123,6 +129,19 @@ _LIMITS = (
         "Vela fails on it with a batch of several images",
         "Make the batch 1, with with_batch(1).",
     ),
+    refused(
+        "",
+        _has_bool_edge,
+        "Vela fails on a model with a bool input or output",
+        "Make that input or output an integer, and compare it inside the model or in firmware.",
+    ),
+    refused("CONV_2D DEPTHWISE_CONV_2D", lambda c: c.is_quantized and c.is_computed(1), _COMPUTED),
+    refused(
+        "EXPAND_DIMS RESHAPE SQUEEZE",
+        lambda c: c.grids_differ(0, OUTPUT),
+        "Vela fails unless its input and output have one scale and zero point",
+        AVOIDED,
+    ),
     constant((1,), "axes", _REDUCTIONS),
     _on_cpu("", _has_dynamic_axis, "an axis after the first is dynamic", "Use with_shapes()."),
     _on_cpu(
@@ -132,8 +151,7 @@ _LIMITS = (
         "Give the model int8 or int16 outputs.",
     ),
     _on_cpu(_LAYERS, lambda c: c.weights.startswith("int16"), "its weights have 16 bits", AVOIDED),
-    _on_cpu("RESHAPE", lambda c: c.has(1) and not c.tensor(1).count, "its shape is empty"),
-    _on_cpu(_LAYERS, _has_computed_weights, "its weight and its bias must be constant"),
+    _on_cpu(_LAYERS, _has_computed_weights, _COMPUTED),
     _on_cpu(
         "CONV_2D FULLY_CONNECTED TRANSPOSE_CONV",
         lambda c: math.prod(c.shape(1)[1:]) > _MOST_WEIGHTS * 0.8,
@@ -164,10 +182,10 @@ _LIMITS = (
     _on_cpu("MEAN", _is_awkward_mean, "the NPU averages only one image, over its sides", REWRITTEN),
     _on_cpu("MEAN", _is_long_mean, "it averages too many values at once", REWRITTEN),
     _on_cpu(
-        _REDUCTIONS,
+        f"RESHAPE SQUEEZE {_REDUCTIONS}",
         lambda c: not c.shape(OUTPUT),
         "its result has no axes",
-        REWRITTEN,
+        "Keep an axis of size 1 in the source model.",
     ),
     _on_cpu(
         "ARG_MAX",
@@ -191,7 +209,7 @@ _LIMITS = (
     ),
     _on_cpu("STRIDED_SLICE", _steps_oddly, "the NPU steps only forward, along height and width"),
     _on_cpu(
-        "MAXIMUM MINIMUM EXPAND_DIMS RESHAPE SQUEEZE",
+        "MAXIMUM MINIMUM",
         lambda c: any(c.grids_differ(at, OUTPUT) for at in (0, 1)),
         "its input and output must have one scale and zero point",
         AVOIDED,

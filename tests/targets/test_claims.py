@@ -108,13 +108,14 @@ def test_what_vela_puts_on_the_npu():
     specimens = {
         form: s
         for form, s in specimens_for("ethos-u").items()
-        if is_worth_compiling(*form) and form[1] not in ("float32", "int64", "bool")
-        if CASES[form[0]].type in npu or form == (CASES[form[0]].type, "int8")
+        if is_worth_compiling(*form) and form[1] not in ("int64", "bool")
+        if CASES[form[0]].type in npu or form[1:] == ("int8",)
     }
     counts = left_on_cpu([as_it_is(s.graph) for s in specimens.values()])
     disagreements = [
         f"{form}: {place[:2]}, measured {count}"
         for (form, s), count in zip(specimens.items(), counts, strict=True)
         if ((place := claim(s.graph, "ethos-u")).runs_on == "npu") != (count == 0)
+        or (count is None and place.runs_on != "none")
     ]
     assert not disagreements, "\n".join(disagreements)
