@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice
 
 from tensorlab._core.errors import TensorlabError, collecting_warnings, warn
 from tensorlab._core.graph import Graph
@@ -31,18 +30,19 @@ def checked(
 
 
 class _PeekedData:
-    """Data whose first samples are kept for the check. It is read only once."""
+    """Data that keeps its first samples for the check as it is read: it may be a generator."""
 
     def __init__(self, graph: Graph, data: object, signature: str | None) -> None:
-        self.total = sample_count(data)
-        self._rest = samples(graph, data, signature)
-        self.first = [next(self._rest)]
-        share, most = _FRAMES if frame_of(self.first[0]) else _SAMPLES
-        count = min(self.total // share, most) if self.total else most
-        self.first += islice(self._rest, max(count - 1, 0))
+        self._source, self.total = (graph, data, signature), sample_count(data)
+        self.first: list[Sample] = []
 
     def __iter__(self) -> Iterator[Sample]:
-        return chain(self.first, self._rest)
+        self.first = []
+        for sample in samples(*self._source):
+            share, most = _FRAMES if frame_of(sample) else _SAMPLES
+            if len(self.first) < (min(max(self.total // share, 1), most) if self.total else most):
+                self.first.append(sample)
+            yield sample
 
     def __length_hint__(self) -> int:
         return self.total or 0

@@ -36,7 +36,8 @@ def test_forms_in_memory():
     check(zip(A, B, strict=True), 2)
     check({"b": B, "a": iter(A)}, 2)
     check(({"a": a, "b": b} for a, b in zip(A, B, strict=True)), 2)
-    assert [sample_count(data) for data in (A, {"a": A}, iter(A), "a.npy")] == [12, 12, None, None]
+    forms = A, {"a": A}, iter(A), (a for a in A), "a.npy"
+    assert list(map(sample_count, forms)) == [12, 12, 12, None, None]
 
 
 @pytest.mark.parametrize("layout", ["NCHW", "HWCN"])
