@@ -146,3 +146,14 @@ def test_a_twin_in_another_subgraph_gets_the_same_codes_and_buffer():
     graph = m.quantize("int4/gptq", data=data[:4])._graph
     assert graph.tensor((0, 1)).data is graph.tensor((1, 1)).data
     assert graph.tensor((1, 1)).dtype.name == "int4"
+
+
+def test_changes_give_the_stored_type_of_a_weight_without_an_int4_kernel():
+    b = Builder()
+    operands = [b.ints("size", [1, 8, 8, 2]), b.weight("w", 2, 2, 2, 3), b.input("x", (1, 4, 4, 3))]
+    m = b.model(b.op("TRANSPOSE_CONV", operands, "y", (1, 8, 8, 2), stride_w=2, stride_h=2))
+    with pytest.warns(tl.TensorlabWarning, match="gptq suits no weight"):
+        q = m.quantize("int4/gptq", activations="int8", data=b.rng.random((4, 1, 4, 4, 3), "f4"))
+    rows = q.changes.query("name == 'w'")
+    assert q.info("w").dtype == "int8" and rows.action.tolist() == ["fell back", "quantized"]
+    assert rows.reason.str.match("(to )?int8").all()

@@ -137,7 +137,5 @@ def _with_runnable_weights(
     weights, what = replace(asked.weights, dtype="int8"), "int8"
     if asked.weights.dtype != "int4":
         weights, what = replace(asked.weights, granularity="tensor"), "one scale"
-    index, change = op.inputs[1], ("fell back", f"to {what}: {kernel.reason}")
-    settled = context.request.settled.get((editor.number, index))
-    editor.report(index, *(settled.change if settled and not settled.data else change))
+    editor.report(op.inputs[1], "fell back", f"to {what}: {kernel.reason}")
     return asked._replace(weights=weights)

@@ -72,6 +72,6 @@ def _store(editor: Editor, context: Context, index: int, data: TensorData) -> No
     editor.update(index, data=context.packed.setdefault(data.values, editor.tensors[index].data))
     change = "quantized", f"{data.dtype}, a scale per {data.quantization.granularity}"
     settled = context.request.settled.get((editor.number, index))
-    if settled and (not settled.data or settled.data.dtype == data.dtype):
+    if settled and settled.scheme.dtype == data.dtype.name:
         change = settled.change
     editor.report(index, *change)
