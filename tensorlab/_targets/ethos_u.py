@@ -55,7 +55,7 @@ def _is_padded(c: Call) -> bool:
 def _strides_too_far(c: Call) -> bool:
     is_dilated = c.option("dilation_h_factor", 1) > 1 or c.option("dilation_w_factor", 1) > 1
     sides = zip(_strides(c), c.shape(OUTPUT)[1:3], strict=True)
-    taken = [stride for stride, size in sides if size > 1 or c.op.type == "CONV_2D"]
+    taken = [stride for stride, size in sides if size > 1]
     return max(taken, default=1) > 3 and (is_dilated or _is_padded(c))
 
 

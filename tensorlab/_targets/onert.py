@@ -50,13 +50,14 @@ _LAYERS = "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED"
 
 
 def _drops_odd_axes(c: Call) -> bool:
-    """From four axes to fewer, it checks for one of three shapes. It takes no more than four."""
+    """From four axes to fewer, it checks for a few shapes. It takes no more than four."""
     before, after = c.shape(0), c.shape(OUTPUT)
     if len(before) != 4 or len(after) == 4:
         return len(before) > 4 or len(after) > len(before)
     batch, height, width, depth = before
     if len(after) == 3:
-        return after not in ((batch, height, width), (batch, height, depth) if width == 1 else ())
+        flat = ((batch, height, 1), (batch, width, 1)) if depth == 1 else ()
+        return after not in ((batch, height, width), *flat)
     return len(after) == 2 and after != (batch, depth)
 
 

@@ -104,7 +104,7 @@ def _is_plain_int16(c: Call) -> bool:
 
 
 def _is_dilated(c: Call) -> bool:
-    return c.option("dilation_w_factor", 1) > 1 or c.option("dilation_h_factor", 1) > 1
+    return any(c.option(f"dilation_{side}_factor", 1) > 1 for side in "hw")
 
 
 def _is_wide_broadcast(c: Call) -> bool:
