@@ -8,12 +8,14 @@ import pandas as pd
 
 from tensorlab._analysis.extremes import remeasure_extremes
 from tensorlab._analysis.summaries import FIELDS, StatsRequest, summarize
-from tensorlab._analysis.tables import printable, typed_frame
+from tensorlab._analysis.tables import printable
+from tensorlab._compute.garbage import collector_paused
 from tensorlab._core.data import TensorData
-from tensorlab._core.dims import layout_name
+from tensorlab._core.dims import Dims, layout_name
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import FormatError, check_choice
 from tensorlab._core.graph import Graph, Key, Role, Tensor
+from tensorlab._core.quantization import Quantization
 from tensorlab._formats import constants
 from tensorlab._ops.inference import dims_of, role_of
 
@@ -27,7 +29,7 @@ _NOTHING = StatsRequest(TensorData.of(np.empty(0)))
 class _Measured(NamedTuple):
     key: Key
     role: Role
-    layout: str
+    dims: Dims
     nbytes: int
     tensor: TensorData | Tensor
     """The bare record where the values cannot be read; `fault` then says why."""
@@ -41,6 +43,7 @@ class _Measured(NamedTuple):
         return "" if dtype.is_numeric else f"{dtype} values are not real numbers"
 
 
+@collector_paused()
 def model_stats(graph: Graph, by: str | None = None) -> pd.DataFrame:
     """Statistics of every constant. A damaged one is a row with a note."""
     return _frame((_constant(graph, key) for key, _ in graph.constants()), by)
@@ -51,7 +54,7 @@ def stats_frame(
 ) -> pd.DataFrame:
     """Statistics of any tensors that have a place in a model, such as activations."""
     entries = (
-        _Measured(key, role, layout_name(data.dims), data.dtype.nbytes(data.count), data)
+        _Measured(key, role, data.dims, data.dtype.nbytes(data.count), data)
         for key, role, data in items
     )
     return _frame(entries, by)
@@ -64,11 +67,14 @@ def tensor_stats(data: TensorData, by: str | None = None) -> pd.DataFrame:
 
 def _constant(graph: Graph, key: Key) -> _Measured:
     tensor = graph.tensor(key)
-    place = key, role_of(graph, key), layout_name(dims_of(graph, key)), tensor.nbytes
     try:
-        return _Measured(*place, constants.load(graph, key))
+        data = constants.load(graph, key)
     except FormatError as error:
-        return _Measured(*place, tensor, constants.fault_of(graph, key) or str(error))
+        fault = constants.fault_of(graph, key) or str(error)
+        return _Measured(
+            key, role_of(graph, key), dims_of(graph, key), tensor.nbytes, tensor, fault
+        )
+    return _Measured(key, role_of(graph, key), data.dims, tensor.nbytes, data)
 
 
 def _frame(source: Iterable[_Measured], by: str | None) -> pd.DataFrame:
@@ -77,19 +83,23 @@ def _frame(source: Iterable[_Measured], by: str | None) -> pd.DataFrame:
     entries = list(source)
     requests = [_request(entry, by) for entry in entries]
     sizes = np.array([request.rows for request in requests], np.int64)
-    owner = np.repeat(np.arange(len(entries)), sizes)
-    labels = typed_frame(map(_labels, entries), _LABELS).take(owner).reset_index(drop=True)
-    scales = np.concatenate([np.empty((0, 2)), *map(_scale_ranges, requests)])
+    starts, owner = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(entries)), sizes)
+    columns = _label_columns(entries)
+    if by is not None:
+        columns = {name: column.take(owner) for name, column in columns.items()}
+    scales = np.full((len(owner), 2), np.nan)
+    for request, start in zip(requests, starts.tolist(), strict=True):
+        if quantization := request.data.quantization:
+            _fill_scale_ranges(quantization, request.axis, scales[start : start + request.rows])
 
-    columns: dict[str, Any] = {name: labels[name] for name in _LABELS}
     granularity, note = columns.pop("granularity"), columns.pop("note")
     shares = {name: columns.pop(name) // sizes[owner] for name in ("nbytes", "count")}
     if by is not None:
-        columns["channel"] = np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
-    columns |= shares | _measures(summarize(requests), missing=(note != "").to_numpy())
+        columns["channel"] = np.arange(len(owner)) - starts[owner]
+    columns |= shares | _measures(summarize(requests), missing=np.asarray(note != ""))
     remeasure_extremes(requests, columns)
     columns |= {"granularity": granularity, "scale_min": scales[:, 0], "scale_max": scales[:, 1]}
-    return pd.DataFrame(columns | {"note": note})
+    return pd.DataFrame(columns | {"note": note}, copy=False)
 
 
 def _request(entry: _Measured, by: str | None) -> StatsRequest:
@@ -97,6 +107,15 @@ def _request(entry: _Measured, by: str | None) -> StatsRequest:
     if not isinstance(data, TensorData) or not data.dtype.is_numeric or not data.count:
         return _NOTHING
     return StatsRequest(data, data.channel_axis if by else None)
+
+
+def _label_columns(entries: list[_Measured]) -> dict[str, Any]:
+    """As arrays: joining Series would take longer than measuring a small model."""
+    cells = list(zip(*map(_labels, entries), strict=True)) or [()] * len(_LABELS)
+    return {
+        name: pd.Series(column, dtype=str).array if dtype is str else np.fromiter(column, dtype)
+        for (name, dtype), column in zip(_LABELS.items(), cells, strict=True)
+    }
 
 
 def _labels(entry: _Measured) -> tuple[object, ...]:
@@ -107,7 +126,7 @@ def _labels(entry: _Measured) -> tuple[object, ...]:
         printable(tensor.name),
         tensor.dtype.name,
         tensor.shape,
-        printable(entry.layout),
+        printable(layout_name(entry.dims)),
         entry.role,
         entry.nbytes,
         0 if entry.fault else tensor.count,
@@ -131,19 +150,14 @@ def _measures(totals: Array, missing: Array) -> dict[str, Any]:
     return moments | counts
 
 
-def _scale_ranges(request: StatsRequest) -> Array:
+def _fill_scale_ranges(quantization: Quantization, axis: int | None, ranges: Array) -> None:
     """The least and the greatest scale of each of a request's rows."""
-    quantization, axis = request.data.quantization, request.axis
-    ranges = np.full((request.rows, 2), np.nan)
-    if quantization is None:
-        return ranges
     scale, blocks = quantization.scale, quantization.block_shape
     if axis is not None and blocks is not None:
         table = np.moveaxis(scale, axis, 0).reshape(scale.shape[axis], -1)
-        block_of_row = np.arange(request.rows) // blocks[axis]
+        block_of_row = np.arange(len(ranges)) // blocks[axis]
         ranges[:] = np.stack([table.min(1), table.max(1)], 1)[block_of_row]
     elif axis is not None and axis == quantization.axis:
         ranges[:] = scale[:, None]
     else:
         ranges[:] = scale.min(), scale.max()
-    return ranges

@@ -1,8 +1,7 @@
 """Streaming tensors through the statistics loops: one read, on all cores, in constant memory."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorlab._compute.progress import track
-from tensorlab._compute.threads import batched, scratch, stream
+from tensorlab._compute.threads import batched, scratch, share_of, stream
 from tensorlab._core.data import BoxValues, TensorData
 from tensorlab._core.dtypes import DTYPES, Array
 from tensorlab._core.quantization import Quantization, parameters_at
@@ -22,7 +21,8 @@ FIELDS = ("finite", "min", "max", "mean", "spread", "zeros", "nans", "infs")
 _MIN, _MAX, _MEAN, _SPREAD, _NANS, _INFS = (
     FIELDS.index(field) for field in ("min", "max", "mean", "spread", "nans", "infs")
 )
-_TASK = 8 * PIECE  # elements that a thread takes at once, so that handing over costs little
+_SPAN = 4 * PIECE  # plain floats that give one partial summary
+_TASK = 16 * PIECE  # the most that a thread takes at once, so that handing over costs little
 _PIECE_OVERHEAD = PIECE // 32  # what a piece costs however small it is, in elements
 _TINY = 1024
 _EXACT_INTEGERS = 2.0**53
@@ -41,7 +41,9 @@ class StatsRequest(NamedTuple):
 
 class _Piece(NamedTuple):
     request: StatsRequest
-    box: Box
+    box: Box | None
+    """None for plain float32 values that all go into one summary."""
+    span: tuple[int, int]
     first_row: int
 
 
@@ -49,50 +51,89 @@ def summarize(requests: Sequence[StatsRequest]) -> Array:
     """The summaries of all requests, one below the other."""
     starts = [0, *accumulate(request.rows for request in requests)]
     totals = np.zeros((starts[-1], len(FIELDS)))
-    placed = [pair for pair in zip(requests, starts, strict=False) if pair[0].data.count]
-    _add_stacked([pair for pair in placed if _is_tiny(pair[0])], totals)
-    _add_streamed([pair for pair in placed if not _is_tiny(pair[0])], totals)
-    for request, start in placed:
-        if request.data.dtype.name in ("int64", "uint64") and request.data.quantization is None:
+    tiny, large, wide = defaultdict(list), [], []
+    for request, start in zip(requests, starts, strict=False):
+        data, axis = request
+        if not (count := data.count):
+            continue
+        if count <= _TINY and data.quantization is None and not axis:
+            tiny[data.dtype.name, count // request.rows].append((request, start))
+        else:
+            large.append((request, start))
+        if data.dtype.name in ("int64", "uint64") and data.quantization is None:
+            wide.append((request, start))
+    for (_, width), alike in tiny.items():
+        _add_stacked(alike, width, totals)
+    _add_streamed(large, totals)
+    is_rounded = np.abs(totals[:, [_MIN, _MAX]]).max(1) >= _EXACT_INTEGERS
+    for request, start in wide if is_rounded.any() else ():
+        if is_rounded[start : start + request.rows].any():
             _refine_spread(request, totals[start : start + request.rows])
     return totals
 
 
-def _is_tiny(request: StatsRequest) -> bool:
-    return request.data.count <= _TINY and request.data.quantization is None and not request.axis
-
-
-def _add_stacked(placed: Iterable[tuple[StatsRequest, int]], totals: Array) -> None:
+def _add_stacked(alike: list[tuple[StatsRequest, int]], width: int, totals: Array) -> None:
     """Most constants are shapes and biases. Alike ones share a call, as rows of one matrix."""
-    alike = defaultdict(list)
-    for request, start in placed:
-        alike[request.data.dtype.name, request.data.count // request.rows].append((request, start))
-    for (_, width), group in alike.items():
-        for first in range(0, len(group), PIECE // _TINY):
-            batch = group[first : first + PIECE // _TINY]
-            stack = np.concatenate([data.values.read(0, data.count) for (data, _), _ in batch])
-            rows = [start + row for request, start in batch for row in range(request.rows)]
-            whole = slice(0, len(rows)), slice(0, width)
-            totals[rows] = _summarize_box(TensorData.of(stack.reshape(-1, width)), 0, whole)
+    for first in range(0, len(alike), PIECE // _TINY):
+        batch = alike[first : first + PIECE // _TINY]
+        stack = np.concatenate([data.values.read(0, data.count) for (data, _), _ in batch])
+        rows = [start + row for request, start in batch for row in range(request.rows)]
+        part = np.zeros((len(rows), len(FIELDS)))
+        _add_floats(_as_rows(stack.reshape(-1, width), 0, _float_for(stack)), part)
+        totals[rows] = part
 
 
-def _add_streamed(placed: Iterable[tuple[StatsRequest, int]], totals: Array) -> None:
+def _add_streamed(placed: list[tuple[StatsRequest, int]], totals: Array) -> None:
     from tensorlab._compute.stats_loops import merge
 
-    pieces = (
-        _Piece(request, box, start if request.axis is None else start + box[request.axis].start)
-        for request, start in placed
-        for box in boxes(request.data.shape)
-    )
-    tasks = list(batched(pieces, _TASK, lambda p: math.prod(box_shape(p.box)) + _PIECE_OVERHEAD))
+    pieces = (piece for request, start in placed for piece in _pieces(request, start))
+    limit = share_of(sum(request.data.count for request, _ in placed), PIECE, _TASK)
+    tasks = list(batched(pieces, limit, lambda p: p.span[1] - p.span[0] + _PIECE_OVERHEAD))
     results = stream(_run_task, tasks)
     for parts in track(results, "Statistics", len(tasks)) if len(tasks) > 1 else results:
         for row, part in parts:
             merge(part, totals[row : row + len(part)])
 
 
+def _pieces(request: StatsRequest, first_row: int) -> Iterator[_Piece]:
+    data, axis = request
+    if axis is None and data.quantization is None and data.dtype.numpy == np.float32:
+        for at in range(0, data.count, _SPAN):
+            yield _Piece(request, None, (at, min(at + _SPAN, data.count)), first_row)
+    else:
+        for box in boxes(data.shape):
+            row = first_row if axis is None else first_row + box[axis].start
+            yield _Piece(request, box, box_span(box, data.shape), row)
+
+
 def _run_task(task: list[_Piece]) -> list[tuple[int, Array]]:
-    return [(piece.first_row, _summarize_box(*piece.request, piece.box)) for piece in task]
+    plain = _PlainFloats()
+    return [
+        (row, plain.summary(request.data, *span) if box is None else _summarize_box(*request, box))
+        for request, box, span, row in task
+    ]
+
+
+class _PlainFloats:
+    """Nearly all of a large model. Views are made once, as threads take turns at the Python."""
+
+    def __init__(self) -> None:
+        from tensorlab._compute.stats_loops import add_floats
+
+        self._add_floats = add_floats
+        self._room = scratch("floats for statistics", PIECE, np.float32)
+        ends = np.empty(2, np.float32)
+        self._ends = ends, ends.view(np.int32)
+
+    def summary(self, data: TensorData, start: int, stop: int) -> Array:
+        totals = np.zeros((1, len(FIELDS)))
+        for at in range(start, stop, PIECE):
+            count = min(PIECE, stop - at)
+            rows = data.values.read(at, at + count, self._room[:count])[None]
+            rows.setflags(write=False)
+            if self._add_floats(rows, rows.view(np.uint32), *self._ends, totals):
+                _add_finite(rows, totals)
+        return totals
 
 
 def _summarize_box(data: TensorData, axis: int | None, box: Box) -> Array:
@@ -134,13 +175,17 @@ def _as_rows(values: Array, axis: int | None, dtype: type | None = None) -> Arra
 def _add_floats(rows: Array, totals: Array) -> None:
     from tensorlab._compute.stats_loops import add_floats
 
-    word, ends = f"i{rows.itemsize}", np.empty(2, rows.dtype)
-    if not add_floats(rows, rows.view(word), ends, ends.view(word), totals):
-        return
+    size, ends = rows.itemsize, np.empty(2, rows.dtype)
+    if add_floats(rows, rows.view(f"u{size}"), ends, ends.view(f"i{size}"), totals):
+        _add_finite(rows, totals)
+
+
+def _add_finite(rows: Array, totals: Array) -> None:
+    """Add the rows that the loop left out, and count their NaNs and infinities."""
     finite = np.isfinite(rows)
     nans = np.count_nonzero(np.isnan(rows), axis=1)
-    totals[:, _NANS] = nans
-    totals[:, _INFS] = np.count_nonzero(~finite, axis=1) - nans
+    totals[:, _NANS] += nans
+    totals[:, _INFS] += np.count_nonzero(~finite, axis=1) - nans
     for row in np.flatnonzero(finite.any(axis=1) & ~finite.all(axis=1)):
         _add_floats(_as_rows(rows[row, finite[row]], None), totals[row : row + 1])
 
@@ -181,11 +226,10 @@ def _scale_runs(quantization: Quantization, axis: int | None, box: Box) -> Box |
 
 
 def _refine_spread(request: StatsRequest, totals: Array) -> None:
-    """Measure again around the means, if float64 rounded the integers of the first pass."""
-    if np.abs(totals[:, [_MIN, _MAX]]).max(initial=0) >= _EXACT_INTEGERS:
-        values = _Deviations(request, totals[:, _MEAN])
-        deviations = replace(request.data, dtype=values.dtype, values=values)
-        totals[:, _SPREAD] = summarize([StatsRequest(deviations, request.axis)])[:, _SPREAD]
+    """Measure again around the means, as float64 rounded the integers of the first pass."""
+    values = _Deviations(request, totals[:, _MEAN])
+    deviations = replace(request.data, dtype=values.dtype, values=values)
+    totals[:, _SPREAD] = summarize([StatsRequest(deviations, request.axis)])[:, _SPREAD]
 
 
 class _Deviations(BoxValues):

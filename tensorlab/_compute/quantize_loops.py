@@ -45,11 +45,12 @@ def round_rows(
     for row in range(rows.shape[0]):
         by, start, plus = factor[row], origin[row], shift[row]
         floor, ceiling = np.float32(lowest) - plus, np.float32(highest) - plus
+        whole = np.int32(plus)
         for at in range(rows.shape[1]):
             x = rows[row, at]
             x = (x if x == x else _ZERO) - start
             steps = _clamp(x / by if divide else x * by, floor, ceiling)
-            out[row, at] = np.int32(np.trunc(steps + np.copysign(_UNDER_HALF, steps)) + plus)
+            out[row, at] = np.int32(steps + np.copysign(_UNDER_HALF, steps)) + whole
 
 
 @kernel(fastmath=_SUMS)

@@ -10,6 +10,7 @@ from tensorlab._compute.compiled import inline, kernel
 from tensorlab._core.dtypes import Array
 
 _FINITE, _MIN, _MAX, _MEAN, _SPREAD, _ZEROS, _NANS, _INFS = range(8)
+_RUN = 4096  # values that stay in the nearest cache from one loop to the next
 
 
 @inline
@@ -40,27 +41,37 @@ def merge(parts: Array, totals: Array) -> None:
 def add_floats(rows: Array, bits: Array, ends: Array, end_bits: Array, totals: Array) -> int:
     """Add each row to its summary. Rows with NaN or infinity are left out, and counted.
 
-    `bits` is `rows` seen as integers, and `end_bits` likewise the two-element scratch `ends`.
-    A float minimum only vectorizes where NaN is ruled out, so extremes are found among the bits,
-    which sort like the floats once those of negative numbers are flipped.
+    `bits` is `rows` seen as unsigned integers, and `end_bits` the two-element scratch `ends` seen
+    as signed ones. A float minimum only vectorizes where NaN is ruled out, so extremes are found
+    among the bits, in a loop of their own: beside float64 sums they would get half the lanes.
     """
-    word = bits.dtype.type
-    magnitude = word(np.iinfo(word).max)
+    word, signed = bits.dtype.type, end_bits.dtype.type
+    negative_zero = signed(np.iinfo(signed).min)
     count, left_out = rows.shape[1], 0
     for row in range(rows.shape[0]):
         origin = np.float64(rows[row, 0])  # sums taken around a member do not cancel
-        low, high = magnitude, word(~magnitude)
         linear, squares, zeros = np.float64(0), np.float64(0), 0
-        for at in range(count):
-            raw = bits[row, at]
-            rank = word(raw ^ magnitude) if raw < 0 else raw
-            low, high = min(low, rank), max(high, rank)
-            zeros += word(raw & magnitude) == 0
-            step = np.float64(rows[row, at]) - origin
-            linear += step
-            squares += step * step
-        end_bits[0] = low ^ magnitude if low < 0 else low
-        end_bits[1] = high ^ magnitude if high < 0 else high
+        least = most = bits[row, 0]
+        signed_least = signed_most = signed(least)
+        for first in range(0, count, _RUN):
+            values, words = rows[row, first : first + _RUN], bits[row, first : first + _RUN]
+            for at in range(values.size):
+                step = np.float64(values[at]) - origin
+                linear += step
+                squares += step * step
+            for at in range(words.size):
+                raw = words[at]
+                least, most = min(least, raw), max(most, raw)
+                signed_least = min(signed_least, signed(raw))
+                signed_most = max(signed_most, signed(raw))
+            if least == word(0) or signed_least == negative_zero:
+                found = np.int32(0)
+                for at in range(words.size):
+                    found = np.int32(found + (word(words[at] + words[at]) == word(0)))
+                zeros += found
+        # Unsigned, the largest is the most negative float. Signed, the least is nearest to zero.
+        end_bits[0] = signed(most) if signed_least < 0 else signed_least
+        end_bits[1] = signed_most if signed_most >= 0 else signed_least
         if ends[0] > -np.inf and ends[1] < np.inf:
             drift = linear / count
             spread = squares - linear * drift if squares < np.inf else np.inf

@@ -49,6 +49,11 @@ def batched(items: Iterable[T], limit: int, cost: Callable[[T], int]) -> Iterato
         yield batch
 
 
+def share_of(total: int, least: int, most: int) -> int:
+    """How much of a job to make one task: little enough that the threads finish together."""
+    return max(least, min(most, total // (8 * thread_count())))
+
+
 def stream(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`map`, on the shared threads. Inside one of them, or for one item, it runs in place."""
     rest = iter(items)

@@ -18,6 +18,11 @@ def is_unnamed(dim: str) -> bool:
 
 def layout_name(dims: Sequence[str]) -> str:
     """`OHWI`; `N??C` where axes have no name; `[N,TIME]` where a name is longer than a letter."""
+    return _layout_name(tuple(dims))
+
+
+@lru_cache(maxsize=1024)
+def _layout_name(dims: Dims) -> str:
     names = ["?" if is_unnamed(dim) else dim for dim in dims]
     return "".join(names) if all(len(name) == 1 for name in names) else f"[{','.join(names)}]"
 
