@@ -39,6 +39,12 @@ def quantize_and_save(path: str, scheme: str) -> Work:
     return lambda: convert(tl.open(path))
 
 
+def quantize_with_overrides(path: str) -> Work:
+    m = tl.open(path)
+    overrides = dict.fromkeys(m.tensors.query("role == 'weight'")["name"], "int8/channel")
+    return lambda: m.quantize(overrides=overrides, activations="dynamic", target="litert")
+
+
 def run(path: str, keep: str) -> Work:
     m = tl.open(path)
     inputs = [np.ones(info.shape, info.dtype) for info in m.inputs]

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,19 @@ def stats(path: str) -> Work:
         return x.min(), x.max(), x.mean(), x.std(), *counts
 
     return lambda: [describe(x) for x in arrays]
+
+
+def read_file(path: str) -> Work:
+    """Two threads that each copy half of the file into one small buffer, and compute nothing."""
+    descriptor, pool, piece = os.open(path, os.O_RDONLY), ThreadPoolExecutor(2), 1 << 20
+    size = os.fstat(descriptor).st_size
+    buffers = [bytearray(piece), bytearray(piece)]
+
+    def read(half: int) -> None:
+        for at in range(half * size // 2, (half + 1) * size // 2, piece):
+            os.preadv(descriptor, [buffers[half]], at)
+
+    return lambda: list(pool.map(read, (0, 1)))
 
 
 def quantize_matrix(path: str, index: str) -> Work:
