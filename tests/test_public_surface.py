@@ -58,6 +58,20 @@ def test_each_error_is_ours_and_a_built_in(name):
     assert built_in > {Exception, BaseException, object}
 
 
+def test_loading_the_extension_and_opening_a_model_import_no_job(tmp_path):
+    tl.sample().save(path := tmp_path / "m.circle")
+    code = """
+import sys, IPython
+IPython.InteractiveShell.instance().run_line_magic("load_ext", "tensorlab")
+sys.modules["tensorlab"].open(sys.argv[1]).tensors
+print(*sys.modules)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
+    jobs = "_optimize _runtime _widgets _render _passes.editor _analysis.lint _analysis.cost"
+    assert "tensorlab._commands.magics" in loaded
+    assert not {f"tensorlab.{name}" for name in jobs.split()} & set(loaded)
+
+
 def test_importing_loads_nothing_heavy():
     heavy = (
         "numba h5py ml_dtypes ai_edge_litert circle_schema ipywidgets anywidget distributed tqdm"

@@ -1,16 +1,18 @@
 """Forms of `data` beyond arrays and files of samples: photos, and streams."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensorlab._core.keys import KeyLike
 from tensorlab._formats.files import PathLike
-from tensorlab._runtime.images import Images, check_preprocessing, find_images
-from tensorlab._runtime.streams import Stream, make_stream
+
+if TYPE_CHECKING:
+    from tensorlab._runtime.images import Images
+    from tensorlab._runtime.streams import Stream
 
 
 def images(
-    source: PathLike | Iterable[PathLike] | Images,
+    source: "PathLike | Iterable[PathLike] | Images",
     *,
     mean: float | Sequence[float] | None = None,
     std: float | Sequence[float] | None = None,
@@ -18,7 +20,7 @@ def images(
     labels: Any = None,
     bgr: bool = False,
     size: int | tuple[int, int] | None = None,
-) -> Images:
+) -> "Images":
     """Photos to pass as `data`: a folder, a folder of class folders, a glob or a list of paths.
 
     Photos from an earlier call keep their files and labels, and get the new preprocessing.
@@ -41,10 +43,12 @@ def images(
     >>> tl.sample().run(photos[0]).outputs[0].shape
     (1, 10)
     """
+    from tensorlab._runtime.images import check_preprocessing, find_images
+
     return find_images(source, check_preprocessing(mean, std, resize, bgr, size), labels)
 
 
-def stream(frames: Any, *, state: Mapping[KeyLike, KeyLike] | None = None) -> Stream:
+def stream(frames: Any, *, state: Mapping[KeyLike, KeyLike] | None = None) -> "Stream":
     """One sequence, to pass as `data`: each model keeps its state from frame to frame.
 
     `frames` is anything that `data` takes. Variables are carried without being named. `state`
@@ -61,4 +65,6 @@ def stream(frames: Any, *, state: Mapping[KeyLike, KeyLike] | None = None) -> St
     >>> total.calibrate(frames, method="minmax")["max"].tolist()
     [1.0, 4.0, 5.0]
     """
+    from tensorlab._runtime.streams import make_stream
+
     return make_stream(frames, state)

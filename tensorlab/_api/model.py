@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import pandas as pd
 import xarray as xr
 
-from tensorlab._analysis.cost import cost
-from tensorlab._analysis.lint import lint
 from tensorlab._analysis.stats import model_stats
 from tensorlab._analysis.tables import change_table, operator_table, tensor_table
 from tensorlab._api.info import (
@@ -38,10 +36,8 @@ from tensorlab._formats.files import PathLike
 from tensorlab._formats.flatbuffer.numbering import buffer_bytes, operator_codes
 from tensorlab._formats.flatbuffer.reader import read_blob
 from tensorlab._formats.metadata import decoded_metadata
-from tensorlab._formats.tflite_metadata import class_names, packed_files
 from tensorlab._ops.entry import entry_of
 from tensorlab._passes.overrides import Overrides
-from tensorlab._render.cards import model_card
 from tensorlab._targets import choose_target
 
 if TYPE_CHECKING:
@@ -142,6 +138,8 @@ class Model:
         >>> tl.sample().files
         {}
         """
+        from tensorlab._formats.tflite_metadata import packed_files
+
         return packed_files(self._graph)
 
     @property
@@ -151,6 +149,8 @@ class Model:
         >>> tl.sample().labels is None
         True
         """
+        from tensorlab._formats.tflite_metadata import class_names
+
         return class_names(self._graph)
 
     @property
@@ -248,6 +248,8 @@ class Model:
           severity        code       name
         0    error  nan-values  conv/bias
         """
+        from tensorlab._analysis.lint import lint
+
         return lint(self._graph, target, executor=executor)
 
     def cost(self, *, target: str | None = None) -> pd.DataFrame:
@@ -263,6 +265,8 @@ class Model:
         0            CONV_2D  18432        8448
         1  DEPTHWISE_CONV_2D  18432       16384
         """
+        from tensorlab._analysis.cost import cost
+
         return cost(self._graph, target)
 
     def inspect(
@@ -804,9 +808,13 @@ class Model:
     # Display and pickling
 
     def __repr__(self) -> str:
+        from tensorlab._render.cards import model_card
+
         return model_card(self._graph, self._changes).text()
 
     def _repr_html_(self) -> str:
+        from tensorlab._render.cards import model_card
+
         return model_card(self._graph, self._changes).html()
 
     def _ipython_key_completions_(self) -> list[str]:

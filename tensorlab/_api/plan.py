@@ -10,7 +10,6 @@ from tensorlab._core.graph import Change, Graph
 from tensorlab._formats import plans
 from tensorlab._formats.files import PathLike
 from tensorlab._formats.plans import PlanRecord, Point
-from tensorlab._render.cards import plan_card
 
 _UNKNOWN = Point(0, math.nan, math.nan)
 
@@ -101,6 +100,8 @@ class Plan:
         return f"{self._summary}\n{self.table.round(6).to_string(index=False, max_rows=40)}"
 
     def _repr_html_(self) -> str:
+        from tensorlab._render.cards import plan_card
+
         return plan_card(self._summary, self.table).html()
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from tensorlab._formats.files import PathLike
-from tensorlab._formats.tables import export_table
 
 
 def write_table(table: pd.DataFrame, path: PathLike) -> None:
@@ -14,4 +13,6 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
 
     >>> tl.write_table(tl.sample().stats(), "stats.csv")
     """
+    from tensorlab._formats.tables import export_table
+
     export_table(table, path)

@@ -14,7 +14,6 @@ from tensorlab._core.keys import KeyLike, mention, shortest_key
 from tensorlab._formats.dumps.write.writer import Destination, write_many
 from tensorlab._ops.entry import Entry
 from tensorlab._ops.inference import role_of
-from tensorlab._render.cards import trace_card
 
 
 class Trace:
@@ -134,6 +133,8 @@ class Trace:
         return f"<Trace of {self._graph.name}: {count}, {self._how}>"
 
     def _repr_html_(self) -> str:
+        from tensorlab._render.cards import trace_card
+
         return trace_card(self._graph, self._tensors, self._entry.outputs, self._how).html()
 
     def _fetch(self, keys: list[Key]) -> Mapping[Key, TensorData]:

@@ -17,7 +17,15 @@ from tensorlab._arrays.coordinates import (
     to_coordinates,
 )
 from tensorlab._arrays.guard import checked, guarded
-from tensorlab._arrays.lazy import LazyCodes, lazy_array, lazy_codes, load, unread_values, unwrapped
+from tensorlab._arrays.lazy import (
+    LazyCodes,
+    is_chunked,
+    lazy_array,
+    lazy_codes,
+    load,
+    unread_values,
+    unwrapped,
+)
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array, DType, dtype_of
 from tensorlab._core.errors import ArgumentError, ArgumentTypeError, warn
@@ -50,7 +58,7 @@ def to_array(data: TensorData, *, like: xr.DataArray | None = None) -> xr.DataAr
     scales = to_coordinates(data)
     array = xr.DataArray(
         xr.Variable(data.dims, _backing(data, like)),
-        {**({} if like is None else strip_scales(like).coords), **scales},
+        {**(strip_scales(like).coords if like is not None and like.coords else {}), **scales},
         attrs=_stored_attrs(data, scales) | attrs,
     )
     array.name = data.name or None
@@ -93,7 +101,7 @@ def strip_scales(array: xr.DataArray) -> xr.DataArray:
     names = {*_scale_names(array), *(name for name in array.coords if is_ours(array, name))}
     bare = array.drop_vars(names, errors="ignore").copy(deep=False)
     bare.attrs = {name: value for name, value in array.attrs.items() if name != QUANTIZATION}
-    if bare.chunks is not None or isinstance(unwrapped(bare.variable), Codes | LazyCodes):
+    if is_chunked(bare) or isinstance(unwrapped(bare.variable), Codes | LazyCodes):
         bare.data = _with_scales(bare, None)
     return bare
 
@@ -125,7 +133,7 @@ def _stored_attrs(data: TensorData, scales: Collection[str]) -> dict[Hashable, A
 
 
 def _backing(data: TensorData, like: xr.DataArray | None) -> Any:
-    if like is not None and like.chunks is not None:
+    if like is not None and is_chunked(like):
         held = map_chunks(data, like.data)
     elif isinstance(data.values, ArrayValues):
         held = data.stored()
@@ -138,7 +146,7 @@ def _backing(data: TensorData, like: xr.DataArray | None) -> Any:
 
 def _values(array: xr.DataArray, scale_names: list[str], dtype: DType, borrow: bool) -> Values:
     data = checked(array, scale_names) if scale_names else None
-    if array.chunks is not None:
+    if is_chunked(array):
         return DaskValues(array.data if data is None else data, dtype.numpy, array.data.name)
     if (unread := unread_values(array.variable)) is not None:
         return unread
@@ -197,7 +205,7 @@ def _stored_dtype(array: xr.DataArray, *, is_quantized: bool) -> DType:
 
 def _still_fits(array: xr.DataArray, dtype: DType) -> bool:
     """Whether values that are held in a wider type are all of the narrow one, where we can see."""
-    if dtype.is_native or array.chunks is not None or unread_values(array.variable) is not None:
+    if dtype.is_native or is_chunked(array) or unread_values(array.variable) is not None:
         return True
     held = np.asarray(array.values, dtype.numpy)
     if dtype.kind == "float":

@@ -228,6 +228,11 @@ def unwrapped(variable: xr.Variable) -> Any:
     return held.array if isinstance(held, indexing.NumpyIndexingAdapter) else held
 
 
+def is_chunked(array: xr.DataArray) -> bool:
+    """As `array.chunks is not None`, which checks a protocol and takes a hundred times as long."""
+    return hasattr(array.variable._data, "chunks") and array.chunks is not None
+
+
 def was_assigned_to(variable: xr.Variable) -> bool:
     """Whether xarray has copied an array that it opened from a file, in order to write to it."""
     held: object = variable._data

@@ -6,7 +6,6 @@ from functools import partial
 import tensorlab as tl
 from tensorlab._commands import actions, data_options, lab, printing, values
 from tensorlab._commands.command import Argument, Command
-from tensorlab._formats.tables import export_table
 from tensorlab._targets import TARGETS
 
 
@@ -123,7 +122,7 @@ _EVERYWHERE = (
         "net.circle --by channel -o stats.csv",
         actions.stats,
         [*_SUBJECT, _BY, _TABLE_OUTPUT],
-        save=export_table,
+        save=tl.write_table,
     ),
     Command(
         "survey",
@@ -134,7 +133,7 @@ _EVERYWHERE = (
             Argument("paths", "files, globs or folders", values.variable_or_path, nargs="+"),
             *(_BY, _EXECUTOR, _TABLE_OUTPUT),
         ],
-        save=export_table,
+        save=tl.write_table,
     ),
     Command(
         "quantize",
@@ -229,7 +228,7 @@ _EVERYWHERE = (
             _SIGNATURE,
             *(_EXECUTOR, _TABLE_OUTPUT),
         ],
-        save=export_table,
+        save=tl.write_table,
     ),
     Command(
         "dump",
@@ -269,7 +268,7 @@ _EVERYWHERE = (
         "small.circle --target one",
         actions.method("lint"),
         [_MODEL, _TARGET, _TABLE_OUTPUT],
-        save=export_table,
+        save=tl.write_table,
         describe=printing.findings,
         describe_saved=True,
         failed=actions.has_errors,
@@ -280,7 +279,7 @@ _EVERYWHERE = (
         "small.tflite --target tflm",
         actions.method("cost"),
         [_MODEL, _TARGET, _TABLE_OUTPUT],
-        save=export_table,
+        save=tl.write_table,
         describe=printing.cost,
     ),
     Command(
@@ -299,7 +298,7 @@ _EVERYWHERE = (
             Argument("--kernels", "reference, optimized, simulated or tflm"),
             *(_SIGNATURE, _EXECUTOR, _TABLE_OUTPUT),
         ],
-        save=export_table,
+        save=tl.write_table,
         describe=printing.evaluation,
     ),
     Command(
@@ -314,7 +313,7 @@ _EVERYWHERE = (
             Argument("--kernels", "those that run the model, as in `compare`"),
             *(_TARGET, _SIGNATURE, _EXECUTOR, _TABLE_OUTPUT),
         ],
-        save=export_table,
+        save=tl.write_table,
         describe=repr,
         describe_saved=True,
     ),
@@ -335,7 +334,7 @@ _EVERYWHERE = (
             ),
             *(_SIGNATURE, _EXECUTOR, _TABLE_OUTPUT),
         ],
-        save=export_table,
+        save=tl.write_table,
     ),
     Command(
         "sensitivity",
@@ -343,7 +342,7 @@ _EVERYWHERE = (
         "net.circle --data samples.npy --schemes int8 int4/block32",
         actions.trials("sensitivity"),
         [_MODEL, *_TRIALS, _RANGES, _TABLE_OUTPUT],
-        save=export_table,
+        save=tl.write_table,
     ),
     Command(
         "plan",

@@ -8,7 +8,6 @@ import tensorlab as tl
 from tensorlab._commands import values
 from tensorlab._commands.command import Argument
 from tensorlab._core.errors import ArgumentError
-from tensorlab._runtime.images import Images
 
 
 def _numbers(word: str, variables: values.Variables) -> list[float]:
@@ -45,6 +44,8 @@ def prepared(
     state: Sequence[tuple[str, str]] = (),
     **photos: Any,
 ) -> Any:
+    from tensorlab._runtime.images import Images
+
     if photos and isinstance(data, Images):
         raise ArgumentError(f"--{next(iter(photos))} is for a folder: give it to tl.images instead")
     if photos:

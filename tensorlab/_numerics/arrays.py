@@ -8,6 +8,7 @@ import xarray as xr
 from numpy.typing import ArrayLike, DTypeLike
 
 from tensorlab._arrays.convert import to_array, to_data
+from tensorlab._arrays.lazy import is_chunked
 from tensorlab._core.dtypes import Array, dtype_of
 from tensorlab._core.errors import ArgumentError, check_choice
 from tensorlab._core.layouts import axis_of
@@ -28,7 +29,7 @@ def quantize(
     dim: str | int | None,
     clip: tuple[float, float] | None,
 ) -> xr.DataArray:
-    if array.chunks is not None and array.ndim == 1 and scheme.block_size:
+    if is_chunked(array) and array.ndim == 1 and scheme.block_size:
         array = array.chunk(-1)  # a task must see whole blocks
     data = to_data(array, borrow=True)
     if dim is not None and scheme.granularity != "channel":
@@ -42,7 +43,7 @@ def quantize(
         choose_target(target, data.target),
         axis=None if dim is None else axis_of(dim, data.dims),
         clip=clip,
-        eager=array.chunks is None and data.count <= _KEPT_CODES,
+        eager=not is_chunked(array) and data.count <= _KEPT_CODES,
     )
     return to_array(result, like=array)
 

@@ -62,7 +62,11 @@ class Groups:
         if start >= stop:
             return []
         start, stop = start - start % self.unit, stop + -stop % self.unit
-        step = max(1, _PIECE // self.unit) * self.unit
+        units = (stop - start) // self.unit
+        count = -(-units // max(1, _PIECE // self.unit))
+        if count > 1:  # an even number of equal pieces, so that threads finish together
+            count += count % 2
+        step = -(-units // count) * self.unit
         return [(at, min(at + step, stop)) for at in range(start, stop, step)]
 
 
