@@ -7,14 +7,17 @@ import numpy as np
 
 from tensorlab._analysis.tables import options_text
 from tensorlab._core.data import TensorData
-from tensorlab._core.graph import Graph, Key, Operator
+from tensorlab._core.graph import Graph, Key, Operator, Subgraph
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats.constants import fault_of, quantization_of
 from tensorlab._ops.inference import dims_of, final_uses, role_of
+from tensorlab._ops.operators import rule_of
 from tensorlab._render.formatting import plural
 from tensorlab._render.names import short_name
 
 Description = dict[str, Any]
+
+_MOST_DECODERS = 6
 
 
 def describe_data(data: TensorData) -> Description:
@@ -27,6 +30,39 @@ def describe_data(data: TensorData) -> Description:
         "nbytes": data.dtype.nbytes(data.count),
         "quantization": describe_scales(data.quantization),
     }
+
+
+def operator_of(graph: Graph, key: Key) -> int | None:
+    """The one that writes an activation, or the first that puts a constant to work."""
+    subgraph = graph.subgraphs[key[0]]
+    if not graph.tensor(key).is_constant:
+        return subgraph.producers.get(key[1])
+    return min((use.operator for use in final_uses(subgraph, key[1])), default=None)
+
+
+def layer_parts(graph: Graph, key: Key) -> list[Description]:
+    """The weights, bias and output of a tensor's layer, other than that tensor."""
+    subgraph, at = graph.subgraphs[key[0]], operator_of(graph, key)
+    if at is None:
+        return []
+    op, parts = subgraph.operators[at], []
+    for position, index in enumerate(op.inputs):
+        role = rule_of(op).operand(position).role
+        if role in ("weight", "bias") and (stored := _stored(subgraph, index)) is not None:
+            parts.append((role, stored))
+    if parts:
+        parts += [("output", index) for index in op.outputs[:1] if subgraph.has(index)]
+    return [{"role": role, "key": (key[0], index)} for role, index in parts if index != key[1]]
+
+
+def _stored(subgraph: Subgraph, index: int) -> int | None:
+    """The constant behind an operand, through the operators that decode it."""
+    for _ in range(_MOST_DECODERS):
+        if not subgraph.has(index) or subgraph.tensors[index].is_constant:
+            break
+        maker = subgraph.producers.get(index)
+        index = -1 if maker is None else subgraph.operators[maker].input(0)
+    return index if subgraph.has(index) and subgraph.tensors[index].is_constant else None
 
 
 def describe_tensor(graph: Graph, key: Key) -> Description:

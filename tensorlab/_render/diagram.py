@@ -50,7 +50,7 @@ class Diagram:
     def _connect(self) -> None:
         subgraph = self.subgraph
         stored = {index for index, tensor in enumerate(subgraph.tensors) if tensor.is_constant}
-        decoders = _decoders(subgraph, stored)
+        self._decoders = decoders = _decoders(subgraph, stored)
         behind = {index: index for index in stored}
         behind |= {
             t: index for at, index in decoders.items() for t in subgraph.operators[at].outputs
@@ -126,6 +126,21 @@ class Diagram:
             return next((sqnr[key] for key in keys if key in sqnr), np.nan)
 
         return np.array([first(node) for node in self.nodes], float)
+
+    def worst(self, ranks: Array) -> Array:
+        """Of the ranks of each node's operator and its constants' decoders; NaN for a port."""
+        decoding: dict[int, float] = {}
+        for at, index in self._decoders.items():
+            decoding[index] = max(decoding.get(index, 0), ranks[at])
+        return np.array(
+            [
+                np.nan
+                if node.operator is None
+                else max([ranks[node.operator], *(decoding.get(i, 0) for i in node.constants)])
+                for node in self.nodes
+            ],
+            float,
+        )
 
     def _weights(self, node: DiagramNode) -> list[int]:
         found = [i for i in node.constants if role_of(self.graph, (self.number, i)) == "weight"]

@@ -43,6 +43,11 @@ def histogram(reading: Reading, low: float, high: float, most: int, step: float 
     return Bins(low, high, counts)
 
 
+def bins_of(values: Array, most: int) -> Bins:
+    low, high, count = _edges(float(values.min()), float(values.max()), most, None)
+    return Bins(low, high, _count(values, low, high, count))
+
+
 def step_of(data: TensorData) -> float | None:
     """The distance between neighboring values of an integer tensor, if there is just one."""
     if data.dtype.kind not in ("int", "bool"):

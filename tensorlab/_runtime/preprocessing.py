@@ -15,7 +15,7 @@ from tensorlab._ops.inference import dims_of
 from tensorlab._runtime.images import Preprocessing
 from tensorlab._runtime.input_ranges import held_range
 
-_USUAL = {
+USUAL_SCALINGS = {
     "-1 to 1": Normalization((127.5,), (127.5,)),
     "0 to 1": Normalization((0,), (255,)),
     "0 to 255": Normalization((0,), (1,)),
@@ -50,7 +50,9 @@ class PhotoReader:
         self._size = self._size_of((sizes["H"], sizes["W"]), -1 in map(declared.get, "HW"))
         self._takes_pixels = tensor.dtype.kind == "int" and not is_encoded(graph, key)
         if self._takes_pixels and asked.normalization is None:
-            normalization = _USUAL["-128 to 127" if tensor.dtype.name == "int8" else "0 to 255"]
+            normalization = USUAL_SCALINGS[
+                "-128 to 127" if tensor.dtype.name == "int8" else "0 to 255"
+            ]
         else:
             normalization = asked.normalization or self._guess([(graph, key), *twins])
         if not {len(normalization.mean), len(normalization.std)} <= {1, self._channels}:
@@ -105,7 +107,7 @@ class PhotoReader:
         for normalization, source in _evidence(versions):
             warn(f"photos are scaled with {normalization}, from {source}")
             return normalization
-        choices = "; ".join(f"{each} for {name}" for name, each in _USUAL.items())
+        choices = "; ".join(f"{each} for {name}" for name, each in USUAL_SCALINGS.items())
         raise ArgumentError(
             f"nothing says how pixels are scaled for {self._title}: give mean and std, as in "
             f"tl.images(photos, mean=..., std=...) or --mean and --std. The usual ones: {choices}"
@@ -121,7 +123,7 @@ def _evidence(versions: Sequence[tuple[Graph, Key]]) -> Iterator[tuple[Normaliza
     for graph, key in versions:
         if held := held_range(graph, key):
             # A symmetric grid fits both 0 to 1 and -1 to 1, and so tells nothing.
-            fitting = [each for each in _USUAL.values() if _gives_range(each, *held)]
+            fitting = [each for each in USUAL_SCALINGS.values() if _gives_range(each, *held)]
             if len(fitting) == 1:
                 ends = f"{held[0]:.3g} to {held[1]:.3g}"
                 yield fitting[0], f"the range of the input of {graph.name}, {ends}"

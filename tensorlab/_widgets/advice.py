@@ -7,7 +7,7 @@ _WORDINGS = {
     r"quantize with target=['\"](\w+)['\"]": r"apply to all weights with the target \1",
     r"(?:pass|with) target=['\"](\w+)['\"]": r"choose the target \1",
     r"pass data= with some real \w+(?:, or else ranges=.*)?": "type a file into Data",
-    r"Raise max_bytes, or list smaller schemes": "Raise the budget, or list smaller ones in Blame",
+    r"Raise max_bytes, or list smaller schemes": "Raise the budget, or choose smaller schemes",
     r": the result's `changes` say why": "",
     r"(?:, or change the model with_batch\(\d+\)|, or pass format=)": "",
     r", or pass a DataArray with dims of those names": "",
@@ -17,7 +17,28 @@ _WORDINGS = {
     r"(?:look at \w+(?: inputs)?) with run\(keep='all'\)": "look under Activations",
     r": m\.replace\(\{key: m\[key\]\}\) does so": ": Apply does so",
     r": use \.tl\.fake_quantize\(2, \.\.\., dtype='bin'\) first": ": choose another layout",
-    r": start from the float model": ": type the float model's path into Reference, under Compare",
+    r": start from the float model": ": type the float model's path into Reference, under Data",
+    # The fixes of `diagnose`
+    r"Calibrate on data like this(?:, or set the range: quantize\(.*\))?\.": (
+        "Calibrate on data like this, as Optimize does."
+    ),
+    r"what is read: quantize\(.*\)\.": "what is read, as Optimize does.",
+    r"quantize again on data like this": "press Optimize, which calibrates on this data",
+    r"(ive it 16 bits): quantize\(.*\)\.": r"\1: let Optimize widen layers to int16.",
+    r"(eep [\w ]+ in float): quantize\(.*\)\.": r"\1: let Optimize widen layers to float.",
+    r"quantize\(\.\.\., overrides=\{.*: '([\w/]+)'\}\)": r"apply \1 to it under Quantize, below",
+    r"optimize\(data\)": "Optimize",
+    r"Quantize the reference again": "Press Optimize",
+    r"what lint\(\) says of it": "what lint says of it under Device",
+    r"without activations='dynamic'": "with float activations",
+    # `optimize`, photos and golden vectors
+    r"call it on that, with like= this one\..*": "type that into Reference, under Data",
+    r"\blike= ": "A drop-in replacement ",
+    r"\bmax_bytes(?= is| must)": "the size limit",
+    r": move it, or pass labels=": ": move it, or type a table into Labels",
+    r": pass labels=False": "",
+    r": prepare the samples yourself, and pass arrays": ": prepare the samples as a .npy file",
+    r"make an integer model with quantize\(.*\)": "make an integer model under Optimize",
 }
 
 

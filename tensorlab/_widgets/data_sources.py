@@ -1,111 +1,27 @@
 """What the inspector measures with: data to run, and a reference model to compare with."""
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-import xarray as xr
-
+from tensorlab._analysis.evaluate.labels import read_labels
 from tensorlab._api.model import Model
 from tensorlab._api.opening import open as open_model
-from tensorlab._core.data import TensorData
-from tensorlab._core.dtypes import Array
-from tensorlab._core.errors import ArgumentError, FileError, TensorlabError
+from tensorlab._core.errors import ArgumentError, TensorlabError
 from tensorlab._core.graph import Graph
-from tensorlab._core.quantization import Quantization
-from tensorlab._formats.files import as_path
-from tensorlab._formats.grids import grid_of
-from tensorlab._formats.sources import FileBlob, Fingerprint
-from tensorlab._ops.entry import entry_of
-from tensorlab._runtime.samples import sample_count, samples
+from tensorlab._formats.photos import holds_photos
+from tensorlab._formats.sources import FileBlob
+from tensorlab._runtime.images import Images, Preprocessing, find_images, with_labels
 from tensorlab._widgets.code import Code, Given
 from tensorlab._widgets.events import Events
 from tensorlab._widgets.history import History, Version
+from tensorlab._widgets.photos import Photos
+from tensorlab._widgets.sample_source import SampleSource, path_of
 
 NEEDS_DATA = (
-    "This needs data to run the model on. Type the path of a .npy, .npz or HDF5 file into Data."
+    "This needs data to run the model on. Type the path of a folder of photos, or of a .npy, "
+    ".npz or HDF5 file, into Data."
 )
-
-
-@dataclass(frozen=True, eq=False)
-class SampleSource:
-    """Samples in any form that `data=` takes, and the Python that stands for them."""
-
-    given: Any
-    count: int
-    path: str | None
-    fingerprint: Fingerprint | None
-    code: Code
-    array_code: Code | None
-    """The Python for them as something that can be indexed, if there is a short way to say it."""
-
-    @classmethod
-    def of(cls, given: Any, graph: Graph, history: History) -> "SampleSource":
-        """Check the first sample now, so that a mistake shows where it was made."""
-        if isinstance(given, Iterator):  # it can be read once, and the panels read it often
-            given = list(samples(graph, given))
-        path, first = _path_of(given), next(samples(graph, given))
-        count = sample_count(given) or sum(1 for _ in samples(graph, given))
-        fingerprint = _fingerprint(path)
-
-        def from_file() -> str | None:
-            return repr(path) if path and _fingerprint(path) == fingerprint else None
-
-        was = f", as {path!r} was before it changed" if path else ""
-        meaning = f"the data that the inspector was given{was}"
-        code = history.mention(Given(given, "data", meaning, from_file))
-        is_indexed = isinstance(given, Sequence | np.ndarray | xr.DataArray) and not path
-        array = Code(f"np.load({code})") if path and path.endswith(".npy") else None
-        array = code if is_indexed else array
-
-        keys = entry_of(graph, None).inputs
-        grids = [
-            grid_of(graph, k) if x.dtype.kind in "iu" else None
-            for k, x in zip(keys, first, strict=True)
-        ]
-        if any(grids):  # codes suit one model only, and real values every version of it
-            is_one_array = array and (path or isinstance(given, np.ndarray)) and len(grids) == 1
-            given = _Decoded(graph, given, grids, count)
-            if is_one_array and (q := grids[0]) and q.granularity == "tensor":
-                real = f"({array}.astype('float32') - {int(q.zero_point)}) * {float(q.scale)!r}"
-                code = array = Code(f"({real})")
-            else:
-                code = array = history.mention(Given(given, "data", "the data's real values"))
-        return cls(given, count, path, fingerprint, code, array)
-
-    @property
-    def is_stale(self) -> bool:
-        return _fingerprint(self.path) != self.fingerprint
-
-    def sample(self, graph: Graph, number: int) -> list[Array]:
-        if (found := next(islice(samples(graph, self.given), number, None), None)) is None:
-            raise FileError(
-                f"{self.path or 'the data'} has changed, and has no sample {number} now"
-            )
-        return found
-
-
-@dataclass(frozen=True)
-class _Decoded:
-    """The real values of samples that were given as a quantized model's input codes."""
-
-    graph: Graph
-    codes: Any
-    grids: list[Quantization | None]
-    count: int
-
-    def __len__(self) -> int:
-        return self.count
-
-    def __iter__(self) -> Iterator[list[Array]]:
-        for sample in samples(self.graph, self.codes):
-            pairs = zip(sample, self.grids, strict=True)
-            yield [TensorData.of(x, quantization=q).real() if q else x for x, q in pairs]
+NEEDS_SCALING = "Nothing says how this model scales its pixels. Set Mean and Std in the Data tab."
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,11 +31,21 @@ class Reference:
     """As the user gave it."""
 
 
+@dataclass(frozen=True, eq=False)
+class GivenLabels:
+    given: Any
+    path: str | None
+    code: Code
+
+
 class Sources:
     def __init__(self, events: Events, history: History) -> None:
         self.data: SampleSource | None = None
         self.reference: Reference | None = None
-        self.labels: Any = None
+        self.data_path: str | None = None
+        self.photos: Photos | None = None
+        """If the data is photos. Until their scaling is known, `data` is None."""
+        self.labels: GivenLabels | None = None
         self._events, self._history = events, history
         self._dequantized: dict[Version, Version] = {}
 
@@ -138,22 +64,73 @@ class Sources:
             )
         return self._dequantized.get(baseline, baseline)
 
+    @property
+    def lack(self) -> str | None:
+        """Why the model cannot be run yet."""
+        return None if self.data else NEEDS_SCALING if self.photos else NEEDS_DATA
+
     def use_data(self, given: Any) -> None:
-        data, history = self.data, self._history
+        path, had_data = path_of(given), self.data or self.photos
+        is_same_path = path is not None and path == self.data_path
         if given is None:
-            self.data = None
-        elif not (data and data.path and data.path == _path_of(given)) or data.is_stale:
-            read = partial(SampleSource.of, given, history=history)
-            try:
-                self.data = read(history.original.graph)
-            except TensorlabError:
-                if history.current is history.original:
-                    raise
-                self.data = read(history.current.graph)  # it may be codes for an edit's new input
+            self.data = self.photos = None
+        elif is_same_path and self.data and not self.data.is_stale:
+            pass
+        elif isinstance(given, Images) or holds_photos(given):
+            self._use_photos(self._photos_of(given), path)
+        else:
+            self.data, self.photos = self._samples_of(given), None
+        if had_data and not is_same_path:
+            self.labels = None  # they were those of other samples
+        self.data_path = path
         self._announce()
 
+    def _samples_of(self, given: Any) -> SampleSource:
+        history = self._history
+        try:
+            return SampleSource.of(given, history.original.graph, history)
+        except TensorlabError:
+            if history.current is history.original:
+                raise
+        return SampleSource.of(given, history.current.graph, history)  # codes for a new input
+
+    def _photos_of(self, given: Any) -> Photos:
+        found = given if isinstance(given, Images) else find_images(given, Preprocessing(), None)
+        if path := path_of(given):
+            photos = Photos.of(found, Code(repr(path)), self._graphs())
+            return photos.like(self.photos) if self.photos else photos
+        origin = self._history.mention(Given(given, "photos", "the inspector's photos"))
+        return Photos.of(found, origin, self._graphs())
+
+    def _use_photos(self, photos: Photos, path: str | None) -> None:
+        self.data, self.photos = SampleSource.of_photos(photos, path), photos
+
+    def _graphs(self) -> list[Graph]:
+        return [version.graph for version in dict.fromkeys([self._history.original, self.baseline])]
+
+    def preprocess(self, **changes: Any) -> None:
+        """Change the photos' `mean`, `std`, `resize` or `bgr`."""
+        if self.photos and any(getattr(self.photos, k) != v for k, v in changes.items()):
+            self._use_photos(replace(self.photos, **changes), self.data_path)
+            self._announce()
+
     def use_labels(self, given: Any) -> None:
-        self.labels = given
+        if given is None:
+            self.labels = None
+        else:
+            self._check_labels(given)
+            path = path_of(given)
+            origin = Given(given, "labels", "the labels", lambda: path and repr(path))
+            self.labels = GivenLabels(given, path, self._history.mention(origin))
+        self._announce()
+
+    def _check_labels(self, given: Any) -> None:
+        if self.photos:
+            with_labels(self.photos.found, given)
+            return
+        read, data = read_labels(given, None, None, None), self.data
+        if read and data and len(read.values) != data.count:
+            raise ArgumentError(f"the data has {data.count} samples, but {len(read.values)} labels")
 
     def use_reference(self, given: Any) -> None:
         if given is None:
@@ -164,7 +141,9 @@ class Sources:
                 version = self.reference.version  # and all that was measured with it still holds
             else:
                 version = self._history.open(model, "reference", "float_model", "the reference")
-            self.reference = Reference(version, _path_of(given))
+            self.reference = Reference(version, path_of(given))
+        if self.photos and self.photos.models != self._graphs():  # it may know their scaling
+            self._use_photos(replace(self.photos, models=self._graphs()), self.data_path)
         self._announce()
 
     def current_data(self) -> SampleSource | None:
@@ -176,22 +155,12 @@ class Sources:
 
     def require_data(self) -> SampleSource:
         if (data := self.current_data()) is None:
-            raise ArgumentError(NEEDS_DATA.replace("into Data", "into Data, under Compare"))
+            raise ArgumentError(self.lack)
         return data
 
     def _announce(self) -> None:
         self._events.forget_failure()
         self._events.changed("measurements", "subject", "selection", "code")
-
-
-def _path_of(given: Any) -> str | None:
-    return os.fspath(given) if isinstance(given, str | os.PathLike) else None
-
-
-def _fingerprint(path: str | None) -> Fingerprint | None:
-    with suppress(OSError):
-        return Fingerprint.of(as_path(path).stat()) if path else None
-    return None
 
 
 def _is_same_file(one: Graph, other: Graph) -> bool:

@@ -37,7 +37,7 @@ class Editing:
         self._state = state
         self.scope: Scope = "tensor"
         self.activations = KEEP
-        self._target: str | None = None
+        self.chosen_target: str | None = None
 
     # What is asked for
 
@@ -50,7 +50,7 @@ class Editing:
         self._follow_with_scheme()
 
     def set_target(self, name: str) -> None:
-        self._target = name
+        self.chosen_target = name
         if self.activations not in (KEEP, FLOAT, *TARGETS[name].offered_activations):
             self.activations = KEEP
         self._follow_with_scheme()
@@ -71,7 +71,7 @@ class Editing:
 
     @property
     def target(self) -> str:
-        return self._target or self._state.graph.target
+        return self.chosen_target or self._state.graph.target
 
     @property
     def types(self) -> ModelTypes:

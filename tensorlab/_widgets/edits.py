@@ -15,9 +15,9 @@ from tensorlab._formats.constants import fault_of, quantization_of
 from tensorlab._passes.constants import Constant
 from tensorlab._passes.replacing import biases_of, stored_form
 from tensorlab._widgets.code import Code, call
-from tensorlab._widgets.data_sources import SampleSource
 from tensorlab._widgets.history import Version
 from tensorlab._widgets.previews import SchemeTrial, Trial
+from tensorlab._widgets.sample_source import SampleSource
 
 Origin = tuple[Version, Key]
 """Where a constant's values are taken from."""

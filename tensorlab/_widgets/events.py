@@ -24,12 +24,14 @@ Topic = Literal[
     "entries",
     "status",
     "code",
+    "tab",
+    "steps",
 ]
 """What can change.
 
 `model` is the working copy, `subject` what the tensor views draw, `trial` the quantize settings,
-`choices` the scope, activations and target, `entries` which fields are wrong, and `measurements`
-the data, the reference and all that was measured with them.
+`choices` the scope, activations and target, `entries` which fields are wrong, `steps` those of
+Optimize, and `measurements` the data, the reference and all that was measured with them.
 """
 
 

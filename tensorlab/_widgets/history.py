@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
+from typing import NamedTuple
 
 from tensorlab._api import sample
 from tensorlab._api.model import Model
@@ -54,6 +54,13 @@ class Version:
             seen |= fresh
 
 
+class _Action(NamedTuple):
+    statement: str
+    needs: tuple[Version, ...]
+    is_look: bool
+    """If so, it left nothing behind, and goes when its edit is undone."""
+
+
 class History:
     """Undo is a list of models, which share all bytes that they have in common."""
 
@@ -61,7 +68,7 @@ class History:
         self.edits = 0
         self._given: list[Given] = []
         self._made: Counter[str] = Counter()
-        self._log: list[Version | tuple[str, tuple[Version, ...]]] = []
+        self._log: list[Version | _Action] = []
         self._versions = [self.open(model, "original", "m", "the model that was inspected")]
 
     @property
@@ -111,17 +118,25 @@ class History:
 
     def record(self, statement: str, *needs: Version) -> None:
         """Note something that cannot be undone, such as a file being written."""
-        self._log.append((statement, needs))
+        self._log.append(_Action(statement, needs, is_look=False))
+
+    def record_look(self, expression: str, *needs: Version) -> None:
+        """Note a measurement, once."""
+        if (action := _Action(f"print({expression})", needs, is_look=True)) not in self._log:
+            self._log.append(action)
 
     def code(self) -> str:
         """All that was done, less the edits that were undone before anything came of them."""
-        ends = [need for entry in self._log if isinstance(entry, tuple) for need in entry[1]]
-        needed = {version for end in (self.current, *ends) for version in end.lineage()}
-        text = "\n".join(
-            entry[0] if isinstance(entry, tuple) else entry.statement
+        standing = set(self.current.lineage())
+        actions = [
+            entry
             for entry in self._log
-            if isinstance(entry, tuple) or entry in needed
-        )
+            if isinstance(entry, _Action)
+            if not entry.is_look or all(v in standing or not v.title for v in entry.needs)
+        ]
+        ends = [need for action in actions for need in action.needs]
+        needed = {version for end in (self.current, *ends) for version in end.lineage()}
+        text = "\n".join(e.statement for e in self._log if e in needed or e in actions)
         spellings, comments = self._spell(text, needed)
         text = _PLACEHOLDER.sub(lambda found: spellings[found[1]], text)
         imports = ["numpy as np"] * ("np.load(" in text) + ["tensorlab as tl"]
@@ -149,5 +164,7 @@ def _opening(graph: Graph) -> str | None:
     source = graph.source
     if not isinstance(source, FileBlob) or not source.is_at_path():
         return None
-    is_sample = source.path.parent == Path(sample.__file__).parent
-    return "tl.sample()" if is_sample else call("tl.open", str(source.path))
+    for name, path in sample.PATHS.items():
+        if source.path == path:
+            return "tl.sample()" if name == "digits" else call("tl.sample", name)
+    return call("tl.open", str(source.path))

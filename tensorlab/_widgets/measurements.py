@@ -1,6 +1,7 @@
 """What running the working copy shows: its activations, and its error against the baseline."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import pandas as pd
@@ -13,7 +14,7 @@ from tensorlab._core.graph import Key
 from tensorlab._core.keys import shortest_key
 from tensorlab._widgets.code import Code, Given, call
 from tensorlab._widgets.counterparts import Counterparts
-from tensorlab._widgets.data_sources import NEEDS_DATA, Sources
+from tensorlab._widgets.data_sources import Sources
 from tensorlab._widgets.events import Events, NothingToShowError
 from tensorlab._widgets.history import History, Version
 from tensorlab._widgets.jobs import Jobs, Measurement
@@ -30,6 +31,7 @@ class Traces(NamedTuple):
     before: Trace | None
     stats: pd.DataFrame
     sample: int
+    picture: str | None
 
 
 class Measurements:
@@ -74,7 +76,8 @@ class Measurements:
 
         def work() -> Traces:
             now = run(current)
-            return Traces(now, None if baseline is current else run(baseline), now.stats(), number)
+            before = None if baseline is current else run(baseline)
+            return Traces(now, before, now.stats(), number, data.thumbnails([number])[0])
 
         # The slider may move on while a sample runs.
         self._traces.start(work, then=self.trace_if_idle, otherwise=self._back_to_the_shown_sample)
@@ -91,8 +94,8 @@ class Measurements:
 
     def traces(self) -> Traces:
         """The latest for the working copy; while another sample is running, the one before."""
-        if self._sources.data is None:
-            raise NothingToShowError(NEEDS_DATA)
+        if lack := self._sources.lack:
+            raise NothingToShowError(lack)
         if (traces := self._traces.result) is None:
             raise NothingToShowError("Press Run in the Activations tab to compute the activations.")
         return traces
@@ -100,8 +103,7 @@ class Measurements:
     def activation(self, key: Key) -> Shown:
         if self._sources.data is None:
             raise NothingToShowError(
-                "This tensor has values only while the model runs.\n"
-                "Add data in the Activations tab."
+                "This tensor has values only while the model runs.\nGive it data in the Data tab."
             )
         (now, before, *_), baseline = self.traces(), self._sources.baseline
         if key not in now._tensors:
@@ -115,27 +117,49 @@ class Measurements:
     def activation_array(self, key: Key) -> tuple[xr.DataArray, Code]:
         """The activation on display, and the Python for it."""
         self.activation(key)
-        current, traces, data = self._history.current, self.traces(), self._sources.data
-        if data and data.array_code:
-            inputs = Code(f"{data.array_code}[{traces.sample}]")
-        else:
-            given = Given(traces, f"sample_{traces.sample}", "that sample of the data")
-            inputs = self._history.mention(given)
-        run = call(f"{current.variable}.run", inputs, keep="all")
+        current, traces = self._history.current, self.traces()
+        run = call(f"{current.variable}.run", self.sample_code(traces.sample), keep="all")
         return traces.now[key], Code(f"{run}[{shortest_key(current.graph, key)!r}]")
+
+    def sample_code(self, number: int) -> Code:
+        if (data := self._sources.data) and data.array_code:
+            return Code(f"{data.array_code}[{number}]")
+        return self._history.mention(Given(object(), f"sample_{number}", "that sample of the data"))
 
     # The error along the graph
 
-    def compare(self) -> None:
+    def compare(self, select: Callable[[Key], object]) -> None:
+        """`select` is given the worst layer."""
         data = self._sources.current_data()
         current, baseline = self._history.current, self._sources.baseline
         if current is baseline:
             raise ArgumentError(
                 "there is nothing to compare yet: apply a scheme, or name a reference model"
             )
+
+        def finish() -> None:
+            models = Code(baseline.variable), Code(current.variable)
+            code = call("tl.compare", *models, data=data and data.code)
+            self._history.record_look(code, baseline, current)
+            self._events.changed("code")
+            if worst := self.worst_layer():
+                select(worst[0])
+
         self.comparison.start(
-            lambda: compare(baseline.model, current.model, data=data and data.given)
+            lambda: compare(baseline.model, current.model, data=data and data.given), then=finish
         )
+
+    def worst_layer(self) -> tuple[Key, float] | None:
+        """The output of the layer that adds most error; without data, the worst weight."""
+        if (frame := self.comparison.result) is None:
+            return None
+        rows = frame.dropna(subset=["id_a", "id_b", "sqnr"])
+        computed = rows[~rows["kind"].isin(["weight", "parameter"])]
+        own = computed["added_sqnr"] if len(computed) else rows[rows["kind"] == "weight"]["sqnr"]
+        if not own.min() < _AS_GOOD_AS_EXACT:
+            return None
+        subgraph, id = rows.loc[[own.idxmin()], ["subgraph_b", "id_b"]].to_numpy(int)[0].tolist()
+        return (subgraph, id), float(own.min())
 
     def errors(self) -> dict[Key, float]:
         """The SQNR in dB that each tensor's own layer leaves, by the working copy's key."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, get_args
 
-from tensorlab._widgets.controls import measuring
+from tensorlab._widgets.controls import measuring, path, sources
 from tensorlab._widgets.controls.dumping import DumpControls
 from tensorlab._widgets.controls.kit import Kit, show_if
 from tensorlab._widgets.controls.quantizing import quantize_panel
@@ -15,10 +15,15 @@ from tensorlab._widgets.views.chrome.text import TextView
 from tensorlab._widgets.views.model.graph import GraphView
 from tensorlab._widgets.views.model.overview import OverviewView
 from tensorlab._widgets.views.model.table import TableView
+from tensorlab._widgets.views.path.blame import BlameView
+from tensorlab._widgets.views.path.data import DataView
+from tensorlab._widgets.views.path.device import DeviceView
+from tensorlab._widgets.views.path.optimize import OptimizeView
+from tensorlab._widgets.views.path.scores import ScoresView
 from tensorlab._widgets.views.quality.activations import ActivationsView
-from tensorlab._widgets.views.quality.blame import BlameView
 from tensorlab._widgets.views.quality.drift import DriftView
 from tensorlab._widgets.views.quality.frontier import FrontierView
+from tensorlab._widgets.views.quality.sensitivity import SensitivityView
 from tensorlab._widgets.views.tensor.channels import ChannelsView
 from tensorlab._widgets.views.tensor.details import DetailsView
 from tensorlab._widgets.views.tensor.heading import HeadingView
@@ -27,7 +32,30 @@ from tensorlab._widgets.views.tensor.histogram import HistogramView
 
 _CODE_TITLE = "Python that repeats what you did here; also ui.code"
 
-MODEL_PANELS: dict[str, Callable[[Kit, InspectorState], list[Any]]] = {
+Panel = Callable[[Kit, InspectorState], list[Any]]
+"""Rows of controls, and last a view, which takes the remaining height."""
+
+PATH_PANELS: dict[str, Panel] = {
+    "Data": lambda kit, state: [
+        sources.sources_bar(kit, state),
+        sources.preprocessing_bar(kit, state),
+        DataView(state),
+    ],
+    "Evaluate": lambda kit, state: [
+        path.judging_bar(kit, state, "Evaluate", state.evaluating.evaluate),
+        ScoresView(state),
+    ],
+    "Blame": lambda kit, state: [
+        path.judging_bar(kit, state, "Diagnose", state.evaluating.diagnose),
+        BlameView(state),
+    ],
+    "Optimize": lambda kit, state: [path.optimize_bar(kit, state), OptimizeView(state)],
+    "Device": lambda kit, state: [path.device_bar(kit, state), DeviceView(state)],
+}
+"""From two files to a better model. `tabs.css` numbers these five."""
+
+MODEL_PANELS: dict[str, Panel] = {
+    **PATH_PANELS,
     "Overview": lambda kit, state: [OverviewView(state)],
     "Tensors": lambda kit, state: [table_bar(kit, state), TableView(state)],
     "Graph": lambda kit, state: [GraphView(state)],
@@ -35,12 +63,18 @@ MODEL_PANELS: dict[str, Callable[[Kit, InspectorState], list[Any]]] = {
         measuring.activations_bar(kit, state),
         ActivationsView(state),
     ],
-    "Compare": lambda kit, state: [measuring.compare_bar(kit, state), DriftView(state)],
-    "Blame": lambda kit, state: [measuring.blame_bar(kit, state), BlameView(state)],
+    "Compare": lambda kit, state: [
+        path.judging_bar(kit, state, "Compare", state.compare),
+        DriftView(state),
+    ],
+    "Sensitivity": lambda kit, state: [
+        measuring.sensitivity_bar(kit, state),
+        SensitivityView(state),
+    ],
     "Plan": lambda kit, state: [measuring.plan_bar(kit, state), FrontierView(state)],
     "Code": lambda kit, state: [TextView(state, state.history.code, ("code",), title=_CODE_TITLE)],
 }
-"""The upper deck: rows of controls, and last a view, which takes the remaining height."""
+"""The upper deck."""
 
 TENSOR_PANELS: dict[Mode, Callable[[Kit, TensorState], Any]] = {
     "Details": lambda kit, state: kit.column([kit.own(DetailsView(state))]),
@@ -68,13 +102,18 @@ class Pages:
 
 def model_deck(kit: Kit, state: InspectorState) -> list[Any]:
     def build(name: str) -> Any:
-        return kit.column(map(kit.own, MODEL_PANELS[name](kit, state)), "deck")
+        classes = ["deck", *["tall"] * (name in PATH_PANELS)]
+        return kit.column(map(kit.own, MODEL_PANELS[name](kit, state)), *classes)
+
+    def show() -> None:
+        tabs.value = state.tab
+        pages.show(state.tab)
 
     pages = Pages(kit, {name: partial(build, name) for name in MODEL_PANELS})
     tabs = kit.input(
-        "ToggleButtons", pages.show, "tabs", options=list(MODEL_PANELS), value="Tensors"
+        "ToggleButtons", state.set_tab, "tabs", options=list(MODEL_PANELS), value=state.tab
     )
-    pages.show(tabs.value)
+    kit.follow(["tab"], show)
     return [tabs, pages.widget]
 
 

@@ -1,6 +1,5 @@
-"""Blame and the plan: measure the baseline's weights once, then choose by budget."""
+"""Sensitivity and the plan: measure the baseline's weights once, then choose by budget."""
 
-import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -9,11 +8,11 @@ import pandas as pd
 from tensorlab._analysis.sensitivity.job import held_out_count
 from tensorlab._api.model import Model
 from tensorlab._api.plan import Plan
-from tensorlab._core.dtypes import Format
 from tensorlab._core.errors import ArgumentError, UnsupportedError
 from tensorlab._core.schemes import Scheme
 from tensorlab._numerics.gptq import is_compensated
 from tensorlab._optimize.plan.sizes import file_size
+from tensorlab._widgets.budgets import parse_bytes
 from tensorlab._widgets.code import Code, call
 from tensorlab._widgets.edits import Edit
 from tensorlab._widgets.events import Message
@@ -25,8 +24,6 @@ if TYPE_CHECKING:
     from tensorlab._widgets.state import InspectorState
 
 _ANY_SIZE = 1 << 62  # a plan needs a goal, although its frontier does not depend on it
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30}
-_SIZE = re.compile(r"(\d{1,3}(?:[,_ ]\d{3})+|\d{1,15}(?:\.\d+)?)\s*([kmg]i?)?(?:b|bytes)?", re.I)
 
 
 class Effects(NamedTuple):
@@ -46,7 +43,6 @@ class Planning:
         self.typed_schemes = ""
         self._state = state
         self._budget: int | None = None
-        self._budgets: dict[Version, int] = {}
 
         def about() -> object:
             sources, editing = state.sources, state.editing
@@ -82,7 +78,7 @@ class Planning:
                 return Effects(table, code, None, str(error), basis)
             return Effects(table, code, plan.frontier, "", basis)
 
-        self.effects.start(work)
+        self.effects.start(work, then=lambda: self._state.note_look(code, baseline))
 
     def _source(self) -> tuple[Version, dict[str, Any]]:
         baseline, target = self._state.editing.float_model()
@@ -109,11 +105,7 @@ class Planning:
         self._set_budget(int(np.clip(float(f"{nbytes:.3g}"), sizes.min(), sizes.max())))
 
     def type_budget(self, text: str) -> None:
-        if not (found := _SIZE.fullmatch(text.strip())):
-            raise ArgumentError(f"{text!r} is no size: type one such as 300000, 300 kB or 256 KiB")
-        nbytes = int(
-            round(float(re.sub("[,_ ]", "", found[1])) * _UNITS[(found[2] or "").lower()], 3)
-        )
+        nbytes = parse_bytes(text)
         if self.frontier is not None and nbytes < (least := self._sizes().min()):
             raise ArgumentError(f"the smallest file with these schemes takes {least:,} bytes")
         self._set_budget(nbytes)
@@ -163,15 +155,6 @@ class Planning:
                 state.say(Message("note", f"Nothing has changed. This plan is applied: {outcome}."))
             else:
                 state.editing.adopt(edit, f"Planned {outcome}. {weights_outcome(edit)}")
-            self._budgets[state.history.current] = budget
+            state.writing.budgets[state.history.current] = budget, "Apply plan"
 
         state.jobs.start("Planning", work, finish)
-
-    def check_budget(self, version: Version, format: Format) -> None:
-        """Refuse to save a plan's model in a format in which it is over its budget."""
-        budget = self._budgets.get(version)
-        if budget is not None and (size := file_size(version.graph, format)) > budget:
-            raise ArgumentError(
-                f"Nothing was written: as .{format} it takes {size:,} bytes, over its budget "
-                f"of {budget:,}. Press Apply plan again, which now fits it to .{format}"
-            )

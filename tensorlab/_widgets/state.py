@@ -10,16 +10,24 @@ from tensorlab._core.keys import KeyLike, resolve
 from tensorlab._core.quantization import Quantization
 from tensorlab._formats import constants
 from tensorlab._passes.constants import Constant
-from tensorlab._render.descriptions import Description, describe_operators, describe_tensor
+from tensorlab._render.descriptions import (
+    Description,
+    describe_operators,
+    describe_tensor,
+    layer_parts,
+)
 from tensorlab._render.displayed import Preview
 from tensorlab._render.listing import Filter, Listing
 from tensorlab._widgets.counterparts import Counterparts
 from tensorlab._widgets.data_sources import Sources
+from tensorlab._widgets.deploying import Deploying
 from tensorlab._widgets.editing import Editing
 from tensorlab._widgets.edits import is_integer, is_weight, widest_scheme
+from tensorlab._widgets.evaluating import Evaluating
 from tensorlab._widgets.events import Message, NothingToShowError
 from tensorlab._widgets.history import History, Version
 from tensorlab._widgets.measurements import Measurements
+from tensorlab._widgets.optimizing import Optimizing
 from tensorlab._widgets.outputs import Output
 from tensorlab._widgets.planning import Planning
 from tensorlab._widgets.previews import SchemeTrial
@@ -38,7 +46,11 @@ class InspectorState(TensorState):
         self.measurements = Measurements(self, self.jobs, history, sources, self.counterparts)
         self.editing = Editing(self)
         self.planning = Planning(self)
+        self.evaluating = Evaluating(self)
+        self.optimizing = Optimizing(self)
+        self.deploying = Deploying(self)
         self.writing = Writing(self)
+        self.tab = "Tensors"
         self.filter = Filter()
         self.selected = _largest_constant(model._graph)
         self._listing: Listing | None = None
@@ -64,6 +76,18 @@ class InspectorState(TensorState):
         if self._listing is None or self._listing.graph is not self.graph:
             self._listing = Listing(self.graph, self._listing)
         return self._listing
+
+    def set_tab(self, name: str) -> None:
+        self.tab = name
+        self.changed("tab")
+
+    def note_look(self, expression: str, *needs: Version) -> None:
+        """Add a measurement to the code."""
+        self.history.record_look(expression, *needs)
+        self.changed("code")
+
+    def compare(self) -> None:
+        self.measurements.compare(self.select)
 
     def set_filter(self, wanted: Filter) -> None:
         self.filter = wanted
@@ -112,7 +136,8 @@ class InspectorState(TensorState):
     # What the tensor views ask
 
     def description(self) -> Description:
-        return describe_tensor(self.graph, self.selected_key())
+        key = self.selected_key()
+        return {**describe_tensor(self.graph, key), "parts": layer_parts(self.graph, key)}
 
     def shown(self) -> Shown:
         key = self.selected_key()

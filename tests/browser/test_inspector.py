@@ -163,12 +163,12 @@ def test_the_panels_that_run_the_model(lab):
     app.find(".tl-drift .tl-series").hover()
     assert "this layer alone" in app.find(".tl-drift .tl-tip").inner_text()
 
-    app.tab("Blame", "blame")
+    app.tab("Sensitivity", "sensitivity")
     app.press("Measure")
-    worst = app.find(".tl-blame [role=row]").first
+    worst = app.find(".tl-sensitivity [role=row]").first
     with app.redrawing("heading"):
         worst.click()
-    lab.page.wait_for_selector(".tl-blame [aria-selected=true]")
+    lab.page.wait_for_selector(".tl-sensitivity [aria-selected=true]")
     assert lab.value("ui.selected") == worst.locator(".tl-name").get_attribute("title")
 
     app.tab("Plan", "frontier")

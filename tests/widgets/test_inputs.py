@@ -18,7 +18,7 @@ DATA = tl.sample_data()[0][:6]
     [
         ("Activations", "data", "absent.npy", "digits.npy", "Run"),
         ("Compare", "reference", "absent.circle", "", "Compare"),
-        ("Blame", "schemes", "int8/chanel", "int8", "Measure"),
+        ("Sensitivity", "schemes", "int8/chanel", "int8", "Measure"),
         ("Tensors", "spelling", "int99", "int8", "Apply"),
     ],
 )
@@ -95,10 +95,10 @@ def test_a_second_reference_has_its_own_variable_and_takes_over(drive):
     assert app.ui.model[w].tl.error(tl.open("b.circle")[w]).sqnr[0] > 35
     exec(app.ui.code, replayed := {})
     assert all(replayed["model"][key].equals(app.ui.model[key]) for key in app.ui.model)
-    app.set("tabs", "Blame")
+    app.set("tabs", "Sensitivity")
     app.enter("schemes", "int4")
-    last = app.frame("blame")["rows"][-1]
-    app.call("blame", "select", key=last["key"])
+    last = app.frame("sensitivity")["rows"][-1]
+    app.call("sensitivity", "select", key=last["key"])
     assert app.ui.selected == last["name"]
 
 

@@ -23,7 +23,7 @@ def damaged():
 
 def test_without_data_each_panel_says_what_it_needs(drive):
     app = drive(tl.sample().inspect())
-    for tab, module in [("Activations", "activations"), ("Blame", "blame"), ("Plan", "frontier")]:
+    for tab, module in [("Activations", "activations"), ("Sensitivity", "sensitivity"), ("Plan", "frontier")]:
         app.set("tabs", tab)
         assert "needs data" in app.frame(module)["empty"]
     app.set("data", "absent.npy")
@@ -89,17 +89,17 @@ def test_from_a_worse_file_to_a_saved_plan_without_code(drive):
     app.set("reference", "float.circle")
     app.set("data", "digits.npy")
 
-    app.set("tabs", "Blame")
+    app.set("tabs", "Sensitivity")
     app.set("schemes", "int8, int4/block32")
     app.press("Measure")
-    assert app.frame("blame")["by"].startswith("int8"), "the type that the model mostly has"
-    app.call("blame", "rank", scheme="int4")
-    blame = app.frame("blame")
+    assert app.frame("sensitivity")["by"].startswith("int8"), "the type that the model mostly has"
+    app.call("sensitivity", "rank", scheme="int4")
+    blame = app.frame("sensitivity")
     measured = tl.sample().sensitivity(DATA, ["int4/block32"]).sort_values("sqnr")
     assert [row["name"] for row in blame["rows"]] == measured["name"].tolist()
     assert blame["by"] == "int4", "with the layers that fall back to channels"
     assert sum(row["share"] for row in blame["rows"]) == pytest.approx(1)
-    app.call("blame", "select", key=blame["rows"][0]["key"])
+    app.call("sensitivity", "select", key=blame["rows"][0]["key"])
     assert app.ui.selected == blame["rows"][0]["name"]
 
     app.set("tabs", "Plan")

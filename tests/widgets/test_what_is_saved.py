@@ -128,11 +128,11 @@ def test_a_budget_holds_for_the_format_that_is_saved(drive):
 
 def test_blame_takes_schemes_that_no_plan_can_and_says_what_gptq_is_measured_on(drive):
     app = drive(tl.sample().inspect(data=DATA))
-    app.set("tabs", "Blame")
+    app.set("tabs", "Sensitivity")
     app.enter("schemes", "int3")
-    assert len(app.frame("blame")["rows"]) == 5
+    assert len(app.frame("sensitivity")["rows"]) == 5
     app.enter("schemes", "int4/gptq")
-    assert "2 of the 8 samples" in app.frame("blame")["basis"]
+    assert "2 of the 8 samples" in app.frame("sensitivity")["basis"]
 
 
 def test_a_circle_models_scheme_follows_its_activations_and_float16_drops_a_clip(drive):

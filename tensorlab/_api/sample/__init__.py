@@ -1,4 +1,4 @@
-"""The bundled model and its held-out data, both made by `scripts/make_sample.py`."""
+"""The bundled models and their held-out data, made by `scripts/make_*sample.py`."""
 
 from pathlib import Path
 
@@ -6,21 +6,24 @@ import numpy as np
 
 from tensorlab._api.model import Model
 from tensorlab._core.dtypes import Array
+from tensorlab._core.errors import check_choice
 from tensorlab._formats.flatbuffer.reader import read_model
 
 _FOLDER = Path(__file__).parent
+PATHS = {"digits": _FOLDER / "digits.circle", "uneven": _FOLDER / "uneven.tflite"}
 
 
-def sample() -> Model:
+def sample(name: str = "digits") -> Model:
     """A small float CNN that reads 8×8 handwritten digits, exported to circle by Samsung's TICO.
 
     Its layers are `conv`, `depthwise`, `pointwise`, `hidden` and `logits`, each with a `/weight`
-    and a `/bias`.
+    and a `/bias`. `"uneven"` is a smaller TFLite model for the same digits, which plain int8 harms:
+    it was trained to have channels of very different sizes.
 
     >>> tl.sample()["conv/weight"].shape
     (32, 3, 3, 1)
     """
-    return Model(read_model(_FOLDER / "digits.circle"))
+    return Model(read_model(PATHS[check_choice("name", name, tuple(PATHS))]))
 
 
 def sample_data() -> tuple[Array, Array]:

@@ -13,6 +13,8 @@ from tensorlab._formats.dumps.write.writer import header_preview
 from tensorlab._widgets.controls.files import FileControls
 from tensorlab._widgets.controls.kit import Kit, set_options
 from tensorlab._widgets.events import NothingToShowError
+from tensorlab._widgets.outputs import Output
+from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.tensor_state import DumpOptions, TensorState
 from tensorlab._widgets.views.chrome.text import TextView
 
@@ -47,7 +49,8 @@ class DumpControls:
         choices = kit.row(
             [self._format, self._layout, self._scales, self._files.widget], "ruled", "shaded"
         )
-        self.widget: Any = kit.column([choices, kit.own(header)], "ruled")
+        vectors = [_vectors_bar(kit, state)] if isinstance(state, InspectorState) else []
+        self.widget: Any = kit.column([choices, kit.own(header), *vectors], "ruled")
         kit.follow(["dump", "selection", "mode"], self._show)
 
     def _choose(self, _: object) -> None:
@@ -92,6 +95,27 @@ class DumpControls:
     def _companions(self, path: Path) -> list[Path]:
         has_sidecar = FORMATS[self._state.dump_options.format].sidecar is not None
         return [path.with_name(path.name + raw.SIDECAR)] if has_sidecar else []
+
+
+def _vectors_bar(kit: Kit, state: InspectorState) -> Any:
+    def write(output: Output) -> None:
+        choices = {"of_all": scope.value, "format": format.value, "rounding": rounding.value}
+        state.writing.dump_vectors(output, **choices)
+
+    scope = kit.make(
+        "Dropdown", "vectors-scope", description="Golden vectors",
+        options=[("this layer", False), ("all layers", True)],
+        tooltip="All that it takes to compute an integer layer, for the sample under Activations",
+    )  # fmt: skip
+    format = kit.make(
+        "Dropdown", "vectors-format", options=[("C", "c"), ("hex", "hex"), ("npz", "npz")]
+    )
+    roundings = [(f"{name} rounding", name) for name in ("double", "single")]
+    rounding = kit.make("Dropdown", "vectors-rounding", options=roundings)
+    files = FileControls(kit, state, "Write", write)
+    files.suggest("golden")
+    files.widget.add_class("tl-push")
+    return kit.row([scope, format, rounding, files.widget], "shaded", "vectors")
 
 
 def _layouts(dims: tuple[str, ...], format: str) -> list[str]:

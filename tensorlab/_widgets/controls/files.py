@@ -1,6 +1,6 @@
 """A path, a button that writes there, and one that downloads instead."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ def unquoted(path: str) -> str:
 class FileControls:
     """`write` gets an `Output`. It is not called for an existing file until the user agrees.
 
-    `named` hears of each name that the user types.
+    `named` hears of each name that the user types. `beside` are controls that follow the name.
     """
 
     def __init__(
@@ -32,6 +32,7 @@ class FileControls:
         *classes: str,
         companions: Callable[[Path], list[Path]] = lambda path: [],
         named: Callable[[str], None] = lambda name: None,
+        beside: Sequence[Any] = (),
     ) -> None:
         self._state = state
         self._write = write
@@ -52,7 +53,7 @@ class FileControls:
         fetch = kit.button(
             "", self._fetch, "download-button", icon="download", tooltip="Download to this computer"
         )
-        parts = [self.path, self._go, self._overwrite, self._keep, fetch, self._download]
+        parts = [self.path, *beside, self._go, self._overwrite, self._keep, fetch, self._download]
         self.widget: Any = kit.group(parts, f"files-{verb.lower()}")
 
     def suggest(self, name: str) -> None:

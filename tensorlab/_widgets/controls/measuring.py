@@ -1,12 +1,11 @@
 """The bars over the panels that run the model."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
-from tensorlab._widgets.controls.files import unquoted
 from tensorlab._widgets.controls.kit import Kit, show_if
 from tensorlab._widgets.controls.quantizing import type_menus
+from tensorlab._widgets.controls.sources import data_field
 from tensorlab._widgets.state import InspectorState
 
 _BUDGET_STEPS = 400
@@ -32,18 +31,7 @@ def activations_bar(kit: Kit, state: InspectorState) -> Any:
     return kit.row([run, slider, kit.group([data], "push")], "ruled")
 
 
-def compare_bar(kit: Kit, state: InspectorState) -> Any:
-    compare = state.measurements.compare
-    reference = _path_field(
-        kit, state, "reference", state.sources.use_reference, "float model", compare
-    )
-    button = kit.button("Compare", compare, "primary")
-    return kit.row(
-        [button, kit.group([reference], "push"), data_field(kit, state, compare)], "ruled"
-    )
-
-
-def blame_bar(kit: Kit, state: InspectorState) -> Any:
+def sensitivity_bar(kit: Kit, state: InspectorState) -> Any:
     planning = state.planning
     schemes = kit.field(
         "Schemes", planning.set_schemes, "schemes", "spelling", "grow", description="Schemes",
@@ -96,44 +84,3 @@ def plan_bar(kit: Kit, state: InspectorState) -> Any:
     apply = kit.button("Apply plan", planning.apply, "primary")
     kit.follow(["measurements", "budget"], show)
     return kit.row([measure, slider, typed, *type_menus(kit, state), apply, data], "ruled")
-
-
-def data_field(kit: Kit, state: InspectorState, then: Callable[[], None]) -> Any:
-    return _path_field(kit, state, "data", state.sources.use_data, ".npy, .npz or .h5", then)
-
-
-def _path_field(
-    kit: Kit,
-    state: InspectorState,
-    name: str,
-    use: Callable[[str | None], None],
-    hint: str,
-    then: Callable[[], None],
-) -> Any:
-    """The path of the sources' `data` or `reference`; an object from Python has none."""
-
-    def path() -> str:
-        source = getattr(state.sources, name)
-        return (source and source.path) or ""
-
-    def load(text: str) -> None:
-        if unquoted(text) or path():  # an empty field leaves an object from Python in place
-            use(unquoted(text) or None)
-        state.forget_failure()
-
-    def show() -> None:
-        field.placeholder = "given in Python" if getattr(state.sources, name) else hint
-
-    label = name.title()
-    field = kit.field(
-        label,
-        load,
-        "source",
-        name,
-        shown=path,
-        topics=["measurements"],
-        then=then,
-        description=label,
-    )
-    kit.follow(["measurements"], show)
-    return field

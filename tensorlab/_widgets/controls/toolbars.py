@@ -1,12 +1,16 @@
 """The bar at the top of the inspector, and the one over the table."""
 
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 
-from tensorlab._widgets.controls.files import FileControls
+from tensorlab._formats.c_arrays import has_c_suffix
+from tensorlab._widgets.controls.files import FileControls, unquoted
 from tensorlab._widgets.controls.kit import Kit, set_options
 from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.chrome.title import TitleView
+
+_MODEL_FILES = {"TFLite": ".tflite", "circle": ".circle", "C array": ".cc"}
 
 
 def top_bar(kit: Kit, state: InspectorState) -> Any:
@@ -15,7 +19,22 @@ def top_bar(kit: Kit, state: InspectorState) -> Any:
 
     undo, redo = kit.button("Undo", state.editing.undo), kit.button("Redo", state.editing.redo)
     writing = state.writing
-    files = FileControls(kit, state, "Save", writing.save, named=writing.set_model_name)
+
+    def named(name: str) -> None:
+        writing.set_model_name(name)
+        suffix = ".cc" if has_c_suffix(name) else PurePath(name).suffix.lower()
+        kinds.value = suffix if suffix in _MODEL_FILES.values() else None
+
+    def choose(suffix: str | None) -> None:
+        name = unquoted(files.path.value)
+        if suffix and PurePath(name).name and not (suffix == ".cc" and has_c_suffix(name)):
+            files.rename(name.removesuffix(PurePath(name).suffix) + suffix)
+            named(files.path.value)
+
+    kinds = kit.input(
+        "Dropdown", choose, "model-file", options=list(_MODEL_FILES.items()), value=None
+    )
+    files = FileControls(kit, state, "Save", writing.save, named=named, beside=[kinds])
     files.suggest(writing.model_name)
     kit.follow(["model"], show)
     return kit.row([kit.own(TitleView(state)), kit.group([undo, redo]), files.widget], "top")

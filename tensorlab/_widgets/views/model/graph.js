@@ -50,10 +50,18 @@ export default defineView("graph", ({ el, send }) => {
 
   function recolor(name) {
     if (!scene) return;
+    if (name === "Device" && scene.device?.target !== frame.target) fetchPlaces();
     [coloring, colors] = [name, COLORINGS[name](scene, el)];
     for (const choice of colorButtons) choice.ariaPressed = choice.textContent === name;
     setChildren(legend, colors.legend, h("span", { class: "tl-spacer" }), plural(scene.family.length, "node"));
     paint();
+  }
+
+  async function fetchPlaces() {
+    const device = await send("places");
+    if (device?.scene !== scene.id || device.target !== frame.target) return;
+    scene.device = device;
+    recolor(coloring);
   }
 
   function panBy(dx, dy) {

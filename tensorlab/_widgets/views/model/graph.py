@@ -6,6 +6,7 @@ import numpy as np
 
 from tensorlab._core.graph import Key
 from tensorlab._render.diagram import FAMILIES, Diagram
+from tensorlab._targets import TARGETS
 from tensorlab._widgets.events import NothingToShowError
 from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
@@ -16,7 +17,7 @@ _MOST_SUBGRAPH_NAME = 60
 
 class GraphView(View[InspectorState]):
     module = "model/graph"
-    topics = ("model", "selection", "measurements")
+    topics = ("model", "selection", "measurements", "choices")
 
     def __init__(self, state: InspectorState) -> None:
         super().__init__(state)
@@ -47,6 +48,7 @@ class GraphView(View[InspectorState]):
         tensor = selected[1] if selected and selected[0] == diagram.number else None
         return {
             "scene": self._scene,
+            "target": self.state.editing.target,
             "subgraph": diagram.number,
             "tensor": tensor,
             "node": None if tensor is None else diagram.homes.get(tensor),
@@ -68,6 +70,19 @@ class GraphView(View[InspectorState]):
             "dtype": dtype_of_node.astype(np.uint8),
             "nbytes": diagram.sizes().astype(np.float32),
             "sqnr": diagram.errors(self.state.measurements.errors()).astype(np.float32),
+        }
+
+    def on_places(self) -> dict[str, Any]:
+        """Where each node runs, which is worked out only if the graph is colored by it."""
+        deploying, diagram = self.state.deploying, self.diagram
+        table, target = deploying.cost(), self.state.editing.target
+        own = deploying.places()[table["subgraph"].to_numpy() == diagram.number]
+        places = diagram.worst(own).astype(np.float32)
+        return {
+            "scene": self._scene,
+            "target": target,
+            "title": TARGETS[target].title,
+            "places": places,
         }
 
     def on_labels(self, scene: int, nodes: list[int]) -> list[tuple[int, dict[str, Any]]]:

@@ -3,6 +3,7 @@ import { h, typeColor } from "../shared/dom.js";
 import { isDark, ramp } from "../shared/colors.js";
 import { swatch } from "../shared/charts.js";
 import { formatBytes, formatDecibels } from "../shared/format.js";
+import { PLACES } from "../shared/places.js";
 
 export const COLORINGS = {
   Operator(scene) {
@@ -26,6 +27,13 @@ export const COLORINGS = {
     const noise = scene.sqnr.map((decibels) => -decibels);
     const unmeasured = { of: () => null, legend: "No error is known yet: apply a scheme, then press Compare in the Compare tab." };
     return graded(noise, shades("error", el), (value) => formatDecibels(-value), "Added error, as SQNR") ?? unmeasured;
+  },
+
+  Device({ device }) {
+    if (!device) return { of: () => null, legend: "…" };
+    const present = PLACES.filter((_, place) => device.places.includes(place));
+    const legend = [h("b", {}, device.title), present.map(({ color, words }) => swatch(color, words)), "Choose another under Device"];
+    return { of: (node) => PLACES[device.places[node]]?.color ?? null, legend };
   },
 };
 

@@ -2,13 +2,9 @@ import { defineView } from "../shared/link.js";
 import { h, nameLabel, setChildren, tooltip, typeChip, typeColor } from "../shared/dom.js";
 import { formatBytes, formatShape, formatShare, plural } from "../shared/format.js";
 import { swatch } from "../shared/charts.js";
+import { findingCounts, findingRows } from "../shared/findings.js";
 import { familiesOf, treemap } from "./overview_treemap.js";
 
-const SEVERITIES = {
-  error: "var(--tl-bad)",
-  warning: "var(--tl-warn)",
-  note: "var(--tl-series-0)",
-};
 const SHADES = [26, 44, 34, 54]; // percent of the type's color, to tell neighbours apart
 const HEADING = 17; // pixels
 
@@ -168,42 +164,7 @@ function interfaceSections({ inputs, outputs, signatures, metadata, description 
 }
 
 function lintSection(lint, select) {
-  if (!lint?.findings.length) {
-    return section("Lint", [
-      h(
-        "div",
-        { class: lint ? "tl-overview-clean" : "tl-muted" },
-        lint ? "✓ No findings" : "Checking…",
-      ),
-    ]);
-  }
-  const finding = ({ severity, code, subgraph, id, name, label, message, fix }) => {
-    const key = id == null || id < 0 ? null : [subgraph, id];
-    return h(
-      "div",
-      {
-        class: "tl-finding",
-        role: key && "button",
-        style: `--tint: ${SEVERITIES[severity]}`,
-        onclick: select(key),
-      },
-      h("div", {}, h("span", { class: "tl-chip", title: severity }, code), key && nameLabel(name, label)),
-      h("p", {}, message),
-      h("p", { class: "tl-muted" }, `Fix: ${fix}`),
-    );
-  };
-  const counts = Object.keys(SEVERITIES).filter((severity) => lint.counts[severity]);
-  const unlisted =
-    Object.values(lint.counts).reduce((sum, count) => sum + count) - lint.findings.length;
-  const rows = [
-    ...lint.findings.map(finding),
-    unlisted > 0 && h("p", { class: "tl-muted" }, `ui.model.lint() lists ${unlisted} more.`),
-  ];
-  const element = section(
-    "Lint",
-    rows,
-    counts.map((severity) => swatch(SEVERITIES[severity], plural(lint.counts[severity], severity))),
-  );
-  if (lint.counts.error) element.style.order = -1; // broken rules come before all else
+  const element = section("Lint", findingRows(lint, select), findingCounts(lint));
+  if (lint?.counts.error) element.style.order = -1; // broken rules come before all else
   return element;
 }

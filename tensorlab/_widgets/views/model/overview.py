@@ -2,16 +2,12 @@
 
 from typing import Any
 
-from tensorlab._core.graph import Graph
-from tensorlab._core.keys import has_key
-from tensorlab._render.names import short_name
 from tensorlab._render.overview import bytes_of, interface_of
-from tensorlab._widgets.advice import for_clicks
 from tensorlab._widgets.history import Version
 from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
+from tensorlab._widgets.views.findings import lint_frame
 
-_MOST_FINDINGS = 200
 _MOST_ENTRIES = 100
 
 
@@ -35,15 +31,7 @@ class OverviewView(View[InspectorState]):
             self._structure = {**bytes_of(version.graph)._asdict(), **interface}
             self._version, self._lint = version, None
         if exact and self._lint is None:  # it reads weights, so the rest is drawn first
-            findings = version.model.lint()
-            listed = findings.head(_MOST_FINDINGS).astype(object)
-            self._lint = {
-                "counts": findings["severity"].value_counts().to_dict(),
-                "findings": [
-                    _worded(version.graph, row)
-                    for row in listed.where(listed.notna(), None).to_dict("records")
-                ],
-            }
+            self._lint = lint_frame(version.graph, version.model.lint())
         return {
             "draft": self._lint is None,
             "lint": self._lint,
@@ -53,9 +41,3 @@ class OverviewView(View[InspectorState]):
 
     def on_select(self, key: list[Any]) -> None:
         self.state.select((key[0], key[1]))
-
-
-def _worded(graph: Graph, finding: dict[Any, Any]) -> dict[str, Any]:
-    key = finding["subgraph"], finding["id"]
-    label = short_name(graph, key) if has_key(graph, key) else finding["name"]
-    return {**finding, "label": label, "fix": for_clicks(finding["fix"] or "")}

@@ -2,6 +2,7 @@ import { defineView } from "../shared/link.js";
 import { clamp, h, s, setChildren } from "../shared/dom.js";
 import { formatNumber, formatShape, formatShare } from "../shared/format.js";
 import { barEdges, barsPath, formatTick, paddedExtent, plot, swatch } from "../shared/charts.js";
+import { picture } from "../shared/reports.js";
 import { series, seriesAxis } from "../shared/series.js";
 
 const MASK = 1e30; // attention masks lie beyond this, and would flatten everything else
@@ -19,7 +20,9 @@ export default defineView("activations", ({ el, send }) => {
     const { axis, warp } = valueAxis([...min, ...max].filter((value) => Math.abs(value) < MASK));
     setChildren(
       caption,
+      picture(frame.picture),
       h("b", {}, `Range of each activation for sample ${frame.sample}`),
+      frame.name,
       frame.kernels === "simulated" &&
         h(
           "span",

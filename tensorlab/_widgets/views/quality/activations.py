@@ -13,9 +13,11 @@ class ActivationsView(SeriesView):
         return self.state.measurements.traces().stats
 
     def frame(self, exact: bool) -> Frame:
-        traces = self.state.measurements.traces()
+        traces, photos = self.state.measurements.traces(), self.state.sources.photos
         return {
             "kernels": traces.now.kernels,
             "sample": traces.sample,
+            "picture": traces.picture,
+            "name": photos and photos.found._names[traces.sample],
             **self.series_frame(traces.stats, "min", "max", "mean", "std"),
         }

@@ -16,7 +16,18 @@ export default defineView("drift", ({ el, send }) => {
     found.saturation != null && ["saturated", formatShare(found.saturation)],
   ]);
 
+  const worstLine = h("div", { class: "tl-caption tl-drift-worst" });
+  caption.after(worstLine);
+
   return (frame) => {
+    setChildren(
+      worstLine,
+      frame.worst && [
+        frame.weights_only ? "The worst weight is" : "Most error is added by",
+        h("button", { class: "tl-small-button", title: "Select it", onclick: () => send("worst") }, frame.worst.label),
+        `which alone has ${formatDecibels(frame.worst.sqnr)}`,
+      ],
+    );
     const { sqnr, added_sqnr: added, output, weights_only: isWeights } = frame;
     setChildren(
       caption,

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from tensorlab._render.names import short_name
 from tensorlab._widgets.events import NothingToShowError
 from tensorlab._widgets.views.base import Frame
 from tensorlab._widgets.views.series import SeriesView
@@ -25,7 +26,9 @@ class DriftView(SeriesView):
     def frame(self, exact: bool) -> Frame:
         rows = self.rows()
         outputs = rows[rows["kind"] == "output"].astype(object)
+        worst = self.state.measurements.worst_layer()
         return {
+            "worst": worst and {"label": short_name(self.state.graph, worst[0]), "sqnr": worst[1]},
             "against": self._against,
             "weights_only": bool((rows["kind"] == "weight").all()),
             "output": outputs.sort_values("sqnr").iloc[0].dropna().to_dict()
@@ -34,6 +37,10 @@ class DriftView(SeriesView):
             "unmatched": int(self._comparison()[["id_a", "id_b"]].isna().any(axis=1).sum()),
             **self.series_frame(rows, "sqnr", "added_sqnr"),
         }
+
+    def on_worst(self) -> None:
+        if worst := self.state.measurements.worst_layer():
+            self.state.select(worst[0])
 
     @property
     def _against(self) -> str:

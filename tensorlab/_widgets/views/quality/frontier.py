@@ -1,6 +1,5 @@
 """The least error that each file size allows, and the budget on it."""
 
-from tensorlab._widgets.data_sources import NEEDS_DATA
 from tensorlab._widgets.events import NothingToShowError
 from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
@@ -14,12 +13,11 @@ class FrontierView(View[InspectorState]):
         planning = self.state.planning
         effects = planning.effects.result
         if effects and effects.obstacle:
-            raise NothingToShowError(f"Type other schemes in Blame: {effects.obstacle}.")
+            raise NothingToShowError(f"Type other schemes in Sensitivity: {effects.obstacle}.")
         if effects is None or effects.frontier is None:
             raise NothingToShowError(
-                "Press Measure to find the most accurate mix of schemes for every file size."
-                if self.state.sources.data
-                else NEEDS_DATA
+                self.state.sources.lack
+                or "Press Measure to find the most accurate mix of schemes for every file size."
             )
         points = effects.frontier.sort_values("nbytes")
         return {

@@ -2,9 +2,15 @@ import { defineView } from "../shared/link.js";
 import { h, nameLabel, setChildren, typeChip } from "../shared/dom.js";
 import { formatBytes, formatCount, formatNumber, formatShare } from "../shared/format.js";
 
-const MOST_CONSUMERS = 2;
+const [MOST_CONSUMERS, MOST_PARTS] = [2, 3];
 
-export default defineView("heading", ({ el }) => (frame) => {
+export default defineView("heading", ({ el, send }) => (frame) => {
+  const part = ({ role, key }) =>
+    h(
+      "button",
+      { class: "tl-small-button", title: `Select this layer's ${role}`, onclick: () => send("select", { key }) },
+      role,
+    );
   setChildren(
     el,
     h(
@@ -13,6 +19,7 @@ export default defineView("heading", ({ el }) => (frame) => {
       nameLabel(frame.name, frame.name && frame.label),
       typeChip(frame.dtype),
       shapeWithDims(frame),
+      h("span", { class: "tl-heading-parts" }, frame.parts?.slice(0, MOST_PARTS).map(part)),
     ),
     facts(
       [frame.role, formatBytes(frame.nbytes), frame.quantization, flow(frame)].map(

@@ -3,6 +3,7 @@
 from tensorlab._core.errors import TensorlabError
 from tensorlab._render.listing import MEASURES
 from tensorlab._widgets.events import NothingToShowError
+from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.tensor_state import TensorState
 from tensorlab._widgets.views.base import Frame, View
 
@@ -10,10 +11,15 @@ from tensorlab._widgets.views.base import Frame, View
 class HeadingView(View[TensorState]):
     module = "tensor/heading"
     topics = ("selection",)
-    shared_styles = ("shared/theme", "shared/controls")  # this view is part of every widget
+    # This view is part of every widget.
+    shared_styles = ("shared/theme", "shared/controls", "shared/tabs", "shared/reports")
 
     def frame(self, exact: bool) -> Frame:
         return {**self.state.description(), "stats": self._stats()}
+
+    def on_select(self, key: list[int]) -> None:
+        if isinstance(self.state, InspectorState):
+            self.state.select((key[0], key[1]))
 
     def _stats(self) -> dict[str, float] | None:
         try:

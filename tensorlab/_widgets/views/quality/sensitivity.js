@@ -2,8 +2,8 @@ import { defineView } from "../shared/link.js";
 import { clamp, h, nameLabel, onKeys, setChildren } from "../shared/dom.js";
 import { formatCount, formatDecibels, formatScheme, formatShare } from "../shared/format.js";
 
-export default defineView("blame", ({ el, send }) => {
-  const list = h("div", { class: "tl-blame-list", role: "grid", "aria-label": "Weights by blame" });
+export default defineView("sensitivity", ({ el, send }) => {
+  const list = h("div", { class: "tl-sensitivity-list", role: "grid", "aria-label": "Weights by sensitivity" });
   el.append(list);
   let frame, built;
 
@@ -36,7 +36,7 @@ export default defineView("blame", ({ el, send }) => {
     const share = `Share of the output's noise at ${formatScheme(frame.by)}`;
     return h(
       "div",
-      { class: "tl-blame-head" },
+      { class: "tl-sensitivity-head" },
       h("small"),
       h("span", { title: frame.basis }, `Weight${cut}${frame.basis && `, measured ${frame.basis}`}`),
       h("span", { title: share }, share),
@@ -60,7 +60,7 @@ export default defineView("blame", ({ el, send }) => {
       { role: "row", onclick: () => send("select", { key }) },
       h("small", {}, at + 1),
       nameLabel(name, label),
-      h("span", { class: "tl-blame-bar" }, bar, formatShare(share)),
+      h("span", { class: "tl-sensitivity-bar" }, bar, formatShare(share)),
       cells,
     );
   }

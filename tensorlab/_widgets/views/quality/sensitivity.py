@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from tensorlab._render.names import short_name
-from tensorlab._widgets.data_sources import NEEDS_DATA
 from tensorlab._widgets.events import NothingToShowError
 from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.base import Frame, View
@@ -15,8 +14,8 @@ from tensorlab._widgets.views.base import Frame, View
 _MOST_ROWS = 250
 
 
-class BlameView(View[InspectorState]):
-    module = "quality/blame"
+class SensitivityView(View[InspectorState]):
+    module = "quality/sensitivity"
     topics = ("measurements", "selection")
 
     def __init__(self, state: InspectorState) -> None:
@@ -28,9 +27,8 @@ class BlameView(View[InspectorState]):
         state, selected = self.state, self.state.selected
         if (effects := state.planning.effects.result) is None:
             raise NothingToShowError(
-                "Press Measure to rank the weights by what quantizing each does to the output."
-                if state.sources.data
-                else NEEDS_DATA
+                state.sources.lack
+                or "Press Measure to rank the weights by what quantizing each does to the output."
             )
         scheme, baseline = self._scheme or self._type_in_use(), state.sources.float_model
         if self._ranked[0] is not effects or self._ranked[1] != scheme:

@@ -1,0 +1,1 @@
+"""The views of the main path: data, evaluate, blame, optimize and device."""
