@@ -1,12 +1,15 @@
 """The Optimize button: what is asked for, the steps as they finish, and the outcome."""
 
+from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from tensorlab._api.evaluate import evaluate
 from tensorlab._core.errors import TensorlabError, collecting_warnings, warn
+from tensorlab._formats.constants import fault_of
 from tensorlab._optimize.plan.sizes import file_size
 from tensorlab._optimize.repair.steps import Step, watching_steps
 from tensorlab._targets import TARGETS
@@ -17,13 +20,13 @@ from tensorlab._widgets.edits import Edit, weights_of
 from tensorlab._widgets.events import Message
 from tensorlab._widgets.history import Version
 from tensorlab._widgets.model_types import ModelTypes
-from tensorlab._widgets.outcomes import is_same_model
+from tensorlab._widgets.outcomes import form_of, is_same_model
 from tensorlab._widgets.sample_source import SampleSource
 
 if TYPE_CHECKING:
     from tensorlab._widgets.state import InspectorState
 
-_FOR_FLOAT_LAYERS = ("int8", "int4/block32", "int4", "float16")
+_FOR_FLOAT_LAYERS = ("int8/channel", "int4/block32", "int4/channel", "float16")
 _NOTICEABLE = 0.1  # dB
 
 
@@ -45,13 +48,20 @@ class Optimizing:
     def __init__(self, state: "InspectorState") -> None:
         self._state = state
         self._asked: dict[str, str] = {}
-        self._is_drop_in = True
-        self._has_quantized_weights = _has_quantized_weights(state.history.original)
+        self._is_drop_in = False
         self._taught: dict[Version, SampleSource] = {}
         self.max_bytes: int | None = None
         self.attempt: Attempt | None = None
 
     # What is asked for
+
+    @cached_property
+    def _opened_scheme(self) -> str | None:
+        """That of most of the opened model's quantized weights."""
+        graph = self._state.history.original.graph
+        forms = Counter(form_of(graph, k) for k in weights_of(graph) if not fault_of(graph, k))
+        commonest = next((form for form, _ in forms.most_common() if form != "float32"), None)
+        return "int4/block32" if commonest == "int4/block" else commonest
 
     @property
     def can_drop_in(self) -> bool:
@@ -60,7 +70,7 @@ class Optimizing:
         if opened.types.is_integer:
             target = TARGETS[state.editing.target]
             return opened.types.activations in target.weights or not state.editing.chosen_target
-        return self._has_quantized_weights and state.sources.reference is not None
+        return self._opened_scheme is not None and state.sources.reference is not None
 
     @property
     def is_drop_in(self) -> bool:
@@ -87,11 +97,12 @@ class Optimizing:
         if choice == "activations":
             offered = [*target.weights, *target.offered_activations, *[FLOAT] * (not target.micro)]
             own = present.for_target(target.name).activations or FLOAT
-            is_kept = own in offered and (own != FLOAT or self._has_quantized_weights)
+            is_kept = own in offered and (own != FLOAT or self._opened_scheme is not None)
             return list(dict.fromkeys([own] * is_kept + offered))
         activations = self.chosen("activations")
         if choice == "scheme":
-            return list(target.weights.get(activations, _FOR_FLOAT_LAYERS))
+            schemes = target.weights.get(activations, _FOR_FLOAT_LAYERS)
+            return sorted(schemes, key=lambda scheme: scheme != self._opened_scheme)
         has_wider = activations != "int16" and "int16" in target.weights
         return ["", *["int16"] * has_wider, "float"] if activations in target.weights else [""]
 
@@ -188,8 +199,3 @@ def _outcome(attempt: Attempt, was_float: bool) -> str:
     if after < before - _NOTICEABLE:
         warn("That is worse than before. Undo brings the earlier model back.")
     return f"Optimized: the output had {before:.1f} dB, and has {after:.1f} dB"
-
-
-def _has_quantized_weights(version: Version) -> bool:
-    graph = version.graph
-    return any(graph.tensor(key).dtype.name != "float32" for key in weights_of(graph))

@@ -23,7 +23,11 @@ def damaged():
 
 def test_without_data_each_panel_says_what_it_needs(drive):
     app = drive(tl.sample().inspect())
-    for tab, module in [("Activations", "activations"), ("Sensitivity", "sensitivity"), ("Plan", "frontier")]:
+    for tab, module in [
+        ("Activations", "activations"),
+        ("Sensitivity", "sensitivity"),
+        ("Plan", "frontier"),
+    ]:
         app.set("tabs", tab)
         assert "needs data" in app.frame(module)["empty"]
     app.set("data", "absent.npy")

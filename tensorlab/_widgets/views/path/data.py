@@ -16,7 +16,7 @@ from tensorlab._widgets.sample_source import SampleSource
 from tensorlab._widgets.views.base import Frame
 from tensorlab._widgets.views.path.step import PathView
 
-_SHOWN = 12
+_SHOWN = 24
 
 
 class DataView(PathView):
@@ -94,7 +94,7 @@ _CHOOSE_A_SCALING = "Nothing says how this model scales its pixels: choose under
 def _scaling_origin(photos: Photos | None) -> str | None:
     if photos is None or photos.guess is None or photos.guess[0] != photos.scaling:
         return None
-    return f"mean and std are from {photos.guess[1]}"
+    return f"scaled by {photos.guess[1].partition(', ')[0]}"
 
 
 def _model_card(version: Version) -> dict[str, Any]:

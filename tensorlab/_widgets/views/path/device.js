@@ -64,7 +64,7 @@ export default defineView("device", ({ el, send }) => {
     setChildren(
       side,
       h("div", { class: "tl-caption" }, h("b", {}, "Operators")),
-      !fails && h("div", { class: "tl-clean" }, `✓ All ${frame.has_npu && !frame.obstacles.length ? "are on the NPU of" : "run on"} ${frame.title}`),
+      !fails && h("div", { class: "tl-clean" }, frame.has_npu && !frame.obstacles.length ? "✓ All run on the NPU" : `✓ All run on ${frame.title}${frame.has_npu ? " or its CPU" : ""}`),
       frame.obstacles.map(obstacle),
       h("div", { class: "tl-caption" }, h("b", {}, "Lint"), findingCounts(frame.lint)),
       findingRows(frame.lint, choose),

@@ -3,6 +3,7 @@ import { figure, h, setChildren } from "../shared/dom.js";
 import { formatBytes, formatDecibels, formatShare, plural } from "../shared/format.js";
 import { meter, nextStep } from "../shared/reports.js";
 
+const NOTHING_FOUND = "it found nothing to change";
 const STATES = {
   running: "Trying one repair after another…",
   stopped: "It stopped here, and the model is as it was.",
@@ -24,12 +25,20 @@ export default defineView("optimize", ({ el, send }) => {
     const top = Math.max(1, ...steps.map(({ sqnr }) => sqnr).filter(Number.isFinite));
     const head = ["", "Step", "SQNR on held-out samples", "", "", "Size", "Time", ""];
     let best = null;
-    const lines = steps.map((step) => {
+    const idle = steps.filter(({ note }) => note === NOTHING_FOUND);
+    const lines = steps.filter((step) => !idle.includes(step)).map((step) => {
       const gain = best == null ? NaN : step.sqnr - best;
       if (step.kept) best = step.sqnr;
       return line(step, gain, top);
     });
-    setChildren(list, h("div", {}, head.map((title) => h("span", {}, title))), lines);
+    const denied = steps.findLast(({ kept, sqnr, note }) => !kept && sqnr > best + 1 && note.includes("but "));
+    setChildren(
+      list,
+      h("div", {}, head.map((title) => h("span", {}, title))),
+      lines,
+      denied && h("p", { class: "tl-caveat" }, `“${denied.step}” gave ${formatDecibels(denied.sqnr)}, ${denied.note.slice(denied.note.indexOf("but "))}.`),
+      idle.length > 0 && h("p", { class: "tl-muted" }, `Found nothing to change: ${idle.map(({ step }) => step).join(", ")}.`),
+    );
     if (outcome === "running") list.scrollTop = list.scrollHeight;
   };
 });
