@@ -105,7 +105,8 @@ def _label_column(path: PathLike, above: list[Row], body: list[Row], files: int 
     filled = {at for row in body for at, cell in enumerate(row.cells) if cell} - {files}
     for titles in map(_titles, reversed(above)):
         for title in _LABEL_TITLES:
-            if len(titled := [at for at in filled if titles[at : at + 1] == [title]]) == 1:
+            titled = [at for at, each in enumerate(titles) if each == title and at != files]
+            if len(titled) == 1 and (titled[0] in filled or len(titles) > 1):  # else a caption
                 return titled[0]
     if len(filled) != 1:
         raise FormatError(f"{path} needs one column of labels: title it 'label'")

@@ -26,6 +26,7 @@ def described(folder, text):
     ("facts", "message"),
     [
         ({"dtype": "int8"}, "lacks 'shape'"),
+        (RAW | {"tensorlab": "1"}, "must be a number"),
         (RAW | {"shape": 6}, "'shape' must be a list of sizes"),
         (RAW | {"dtype": "INT8"}, "Did you mean 'int8'"),
         (RAW | {"quantisation": {"scale": 2}}, "did you mean 'quantization'"),
@@ -47,11 +48,18 @@ def test_a_slip_in_a_description_is_named(facts, message, tmp_path):
 
 
 def test_a_description_from_notepad_with_a_remark_reads(tmp_path):
-    facts = RAW | {"quantization": {"scale": 0.5, "zero_point": 1.0}, "comment": "board 2"}
+    grid = {"scale": 0.5, "zero_point": 1.0}
+    facts = RAW | {"shape": [2.0, 3.0], "quantization": grid, "comment": "board 2"}
     text = "\ufeff" + json.dumps(facts, indent=1).replace("\n", "\r\n")
     with pytest.warns(tl.TensorlabWarning, match="'comment' was passed over"):
         found = described(tmp_path, text)
     np.testing.assert_array_equal(found.tl.real(), (np.arange(6).reshape(2, 3) - 1) / 2)
+
+
+def test_an_empty_column_of_labels_is_not_replaced_by_another(tmp_path):
+    (path := tmp_path / "labels.csv").write_text("sample,label\n0,\n1,\n")
+    with pytest.raises(tl.FormatError, match="line 2: there is no label"):
+        tl.evaluate(tl.sample(), DIGITS, labels=path)
 
 
 def Gap(reference, outputs):
@@ -72,6 +80,11 @@ def test_a_table_from_a_german_spreadsheet_gives_the_same_plan(tmp_path):
     text = measured().assign(nbytes=nbytes).to_csv(sep=";", decimal=",", index=False)
     (path := tmp_path / "s.csv").write_text(f"Messung\n\n{text};;\n", "utf-8-sig")
     pd.testing.assert_frame_equal(planned(read_table(path)), planned(measured()))
+
+
+def test_a_table_with_no_rows_is_refused():
+    with pytest.raises(tl.TensorlabError, match="no weight .* was measured"):
+        planned(measured()[:0])
 
 
 def test_a_metric_with_capitals_reads_back(tmp_path):

@@ -40,7 +40,7 @@ def test_comparing_a_signalling_nan_is_quiet():
 
 def test_a_described_scale_beyond_float32_is_refused():
     description = {"dtype": "int8", "shape": [1], "quantization": {"scale": 1e39}}
-    with pytest.raises(tl.FormatError, match="overflow"):
+    with pytest.raises(tl.FormatError, match="must hold numbers that fit float32"):
         tl.read_dump(b"\x01", description=description)
 
 

@@ -61,7 +61,8 @@ def _key_of(graph: Graph, row: Mapping[Any, Any]) -> Key:
     # A row added by name leaves gaps in the other columns, which turns them into floats.
     key = resolve(graph, tuple(int(n) if isinstance(n, float) and n % 1 == 0 else n for n in place))
     # Exports put a quote before a name that a spreadsheet would take for a formula.
-    if isinstance(name, str) and graph.tensor(key).name not in (name, name.removeprefix("'")):
+    spellings = (name, name.strip(), name.removeprefix("'")) if isinstance(name, str) else ()
+    if spellings and graph.tensor(key).name not in spellings:
         raise ArgumentError(
             f"ranges calls {mention(graph, key)} {name!r}, so it was made for another model: "
             "calibrate this one, or drop the id column to match by name"

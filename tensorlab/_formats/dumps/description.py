@@ -177,7 +177,9 @@ def from_json(source: Blob | bytes) -> Json:
 
 def versioned(document: Json) -> Json:
     """`document`, if it is of a version that we know. One written by hand may leave it out."""
-    if (version := document.get(MARK, VERSION)) != VERSION:
+    if not isinstance(version := document.get(MARK, VERSION), int | float):
+        raise FormatError(f"its version, {MARK!r}, must be a number, not {version!r:.40}")
+    if version != VERSION:
         raise FormatError(
             f"it is version {version!r} of this format, and this tensorlab reads version "
             f"{VERSION}: upgrade tensorlab"

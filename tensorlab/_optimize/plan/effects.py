@@ -237,7 +237,8 @@ def _row(job: SensitivityJob, cells: Mapping[str, Any]) -> tuple[TensorScheme, P
         return int(value)
 
     key = resolve(job.graph, (count("subgraph"), count("id")))
-    if printable(job.graph.tensor(key).name) != ("" if pd.isna(cells["name"]) else cells["name"]):
+    name = "" if pd.isna(cells["name"]) else str(cells["name"])
+    if printable(job.graph.tensor(key).name) not in (name, name.strip()):
         raise ArgumentError(
             f"here that is {mention(job.graph, key)}, so the table was made for another model: "
             "measure this one"

@@ -6,6 +6,8 @@ from dataclasses import replace
 from types import UnionType
 from typing import Any
 
+import numpy as np
+
 from tensorlab._core.data import TensorData
 from tensorlab._core.dims import unnamed
 from tensorlab._core.dtypes import DType, dtype_of
@@ -71,6 +73,7 @@ def write(fitted: Fitted, out: Stream) -> None:
 def read(blob: Blob, facts: Mapping[str, Any]) -> TensorData:
     facts = description.versioned(dict(facts))
     _check_fields(facts)
+    facts["shape"] = [int(n) if isinstance(n, float) and n % 1 == 0 else n for n in facts["shape"]]
     shape, dtype = checked_shape(facts["shape"]), description.named_dtype(facts["dtype"])
     blocked = facts["layout"] if str(facts.get("layout")) in BLOCKED else None
     element = _element_of(dtype, blocked)
@@ -88,9 +91,11 @@ def read(blob: Blob, facts: Mapping[str, Any]) -> TensorData:
     else:
         dims = _dims_of(facts, shape)
         data = TensorData("", element, shape, dims, dense_values(blob, element, shape))
-    return description.with_parameters(
-        description.described(data, facts), facts.get("quantization")
-    )
+    data = description.described(data, facts)
+    data = description.with_parameters(data, facts.get("quantization"))
+    if data.quantization and not np.isfinite(data.quantization.scale).all():
+        warn("the description's 'scale' holds NaN or infinity, and so will the real values")
+    return data
 
 
 def _check_fields(facts: Json) -> None:
