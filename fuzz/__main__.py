@@ -19,7 +19,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-TARGET_NAMES = ("schemes", "models", "edits", "dumps", "recipes", "plans", "metadata", "tables")
 CPU_SECONDS = 10
 PEAK_BYTES = 1 << 30
 ADDRESS_SPACE = 6 << 30
@@ -158,13 +157,15 @@ def supervise(name, folder, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=lambda text: Path(text).resolve())
-    parser.add_argument("targets", nargs="*", default=TARGET_NAMES)
+    parser.add_argument("targets", nargs="*", help="all, by default")
     parser.add_argument("--seconds", type=int, default=600)
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.child:
         fuzz_here(args.targets[0], args.folder / args.targets[0], args.seconds)
-    faults = [supervise(name, args.folder, args.seconds) for name in args.targets]
+    from fuzz.targets import TARGETS  # only now: a child must import it under atheris
+
+    faults = [supervise(name, args.folder, args.seconds) for name in args.targets or TARGETS]
     sys.exit(any(faults))
 
 

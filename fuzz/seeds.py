@@ -1,6 +1,7 @@
 """Small valid inputs for each parser, all generated here. They are written in a scratch folder."""
 
 import io
+import re
 import struct
 import zipfile
 from contextlib import suppress
@@ -165,6 +166,33 @@ def dumps():
         yield _joined(_unzipped(zipped.getvalue()))
 
 
+@cache
+def dense():
+    return layers().quantize(activations="int8", data=_images()).extract("flat", "logits")
+
+
+def vectors():
+    """A folder's manifest, and the files that are read back."""
+    codes = np.zeros(dense().inputs[0].shape, np.int8)
+    for number, options in enumerate(({}, {"word_bits": 64, "layout": "CN"})):
+        dense().dump_vectors(folder := Path(str(number)), codes, format="hex", **options)
+        read = [f for f in sorted(folder.iterdir()) if re.search("put|manifest", f.name)]
+        yield _joined((file.name, file.read_bytes()) for file in read)
+
+
+def hex_files():
+    yield b"// eight codes\n@0\n00 01 7f 80\nffffff80, 0x05 /* six */ 0_6\r\n@7 07\n"
+    yield b"03020100\n07060504\n"
+    yield b"0001020304050607\n"
+
+
+def samples():
+    for save in (np.save, np.savez):
+        save(stream := io.BytesIO(), np.zeros((2, 3), np.float32))
+        yield stream.getvalue()
+    yield b'input\r\n"input"\n'
+
+
 def schemes():
     return [text.encode() for text in (*KINDS, *_SCHEMES, "int4/channel/gptq", "float16/none")]
 
@@ -180,6 +208,7 @@ def packed_models():
 def tables():
     yield b"subgraph,id,name,min,max,infinite,feeds\r\n0,0,image,-1.5,2e3,False,\r\n"
     yield b'Ranges\n\nName;Min;Max\n"image";-1,5;1.234,5\n'
+    yield b"subgraph,id,name,scheme,nbytes,sqnr\n0,1,conv/weight,int8/channel,108,41.5\n"
     yield b"file,label\na.png,3\nb.png,4\n"
 
 

@@ -6,17 +6,27 @@ import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
+
+import numpy as np
 
 import tensorlab as tl
 from fuzz import seeds
 from tensorlab._analysis.calibration.ranges import read_ranges
 from tensorlab._core.graph import Metadata
 from tensorlab._core.storage import MemoryBlob
+from tensorlab._formats import vectors
+from tensorlab._formats.datasets import read_samples
 from tensorlab._formats.dumps.read.reader import read_many
+from tensorlab._formats.files import read_text
 from tensorlab._formats.labels import read_photo_labels, read_sample_labels
 from tensorlab._formats.tables import read_table
+from tensorlab._formats.vectors import hex_files
+from tensorlab._optimize.plan.effects import rows_of
 from tensorlab._render.report import write_report
 
 MAX_COUNT = 1 << 20
@@ -112,6 +122,11 @@ def as_table(data):
     return "input.csv"
 
 
+def read_as_sensitivity(path):
+    job = SimpleNamespace(graph=seeds.layers()._graph, metric=SimpleNamespace(name="sqnr"))
+    return rows_of(job, read_table(path))
+
+
 TARGETS = {
     "metadata": Target(
         seeds.packed_models,
@@ -125,6 +140,7 @@ TARGETS = {
             lambda path: read_ranges(seeds.layers()._graph, read_table(path)),
             lambda path: read_photo_labels(path, ["a.png", "b.png"]),
             read_sample_labels,
+            read_as_sensitivity,
         ],
     ),
     "schemes": Target(
@@ -179,6 +195,24 @@ TARGETS = {
             lambda dump: read_dumped(dump[1]),
             lambda dump: read_all_dumped(dump[0]),
         ],
+    ),
+    "vectors": Target(
+        seeds.vectors,
+        lambda data: vectors.read_activations(write_dump(data)[0]),
+        [],
+    ),
+    "hex": Target(
+        seeds.hex_files,
+        lambda data: read_text(as_file(data)),
+        [
+            partial(hex_files.read, name="input", count=count, dtype=np.dtype(dtype))
+            for count, dtype in ((8, "int8"), (4, "int16"), (2, "float32"), (1, "int64"))
+        ],
+    ),
+    "samples": Target(
+        seeds.samples,
+        lambda data: list(islice(read_samples(as_file(data), [["image"]]), 100)),
+        [],
     ),
     "recipes": Target(
         seeds.recipes,
