@@ -103,6 +103,26 @@ def test_an_endless_loop_can_be_interrupted(interrupt):
     assert not m.run(False).outputs[0].item()
 
 
+def test_an_interrupt_reaches_an_endless_loop_on_an_executor():
+    if threading.current_thread() is not threading.main_thread():
+        pytest.skip("only the main thread gets interrupts")
+    stuck = []
+
+    def meanwhile():
+        wait_until(busy_workers)
+        stuck.extend(busy_workers())
+        _thread.interrupt_main()
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with ThreadPoolExecutor(2) as pool, pytest.raises(KeyboardInterrupt):
+            pool.submit(meanwhile)
+            tl.evaluate(endless(), [True], executor=pool)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert is_gone(stuck[0].process.pid)
+
+
 def test_threads_share_models():
     models = [negation(), negation()]
     with ThreadPoolExecutor(3) as pool:
