@@ -83,7 +83,7 @@ def test_a_table_from_a_german_spreadsheet_gives_the_same_plan(tmp_path):
 
 
 def test_a_table_with_no_rows_is_refused():
-    with pytest.raises(tl.TensorlabError, match="no weight .* was measured"):
+    with pytest.raises(tl.TensorlabError, match=r"no weight .* was measured"):
         planned(measured()[:0])
 
 
