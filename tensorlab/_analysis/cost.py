@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from tensorlab._analysis.tables import printable, typed_frame
+from tensorlab._compute.garbage import collector_paused
 from tensorlab._core.dtypes import Format
 from tensorlab._core.errors import FormatError, UnsupportedError, collecting_warnings, warn
 from tensorlab._core.graph import Graph, Key
@@ -39,6 +40,7 @@ class Holding(NamedTuple):
     operator: int | None
 
 
+@collector_paused()
 def cost(graph: Graph, target: str | None = None) -> pd.DataFrame:
     chosen = TARGETS[choose_target(target, graph.target)]
     sized = _sized(graph)

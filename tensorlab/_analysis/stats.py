@@ -19,7 +19,7 @@ from tensorlab._core.quantization import Quantization
 from tensorlab._formats import constants
 from tensorlab._ops.inference import dims_of, role_of
 
-_LABELS = {
+_LABELS: dict[str, Any] = {
     "subgraph": "int64", "id": "int64", "name": str, "dtype": str, "shape": object, "layout": str,
     "role": str, "nbytes": "int64", "count": "int64", "granularity": str, "note": str,
 }  # fmt: skip

@@ -5,7 +5,6 @@ from typing import Any
 import pandas as pd
 
 import tensorlab as tl
-from tensorlab._render.costs import cost_facts
 
 
 class PlainText(str):
@@ -58,6 +57,8 @@ def steps(model: tl.Model) -> str:
 
 
 def cost(frame: pd.DataFrame) -> str:
+    from tensorlab._render.costs import cost_facts
+
     size = frame.attrs["file_bytes"]
     file = [] if size is None else [f"The file takes {size:,} bytes"]
     return "\n".join([table(frame), "", *cost_facts(frame), *file])

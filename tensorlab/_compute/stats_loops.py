@@ -68,7 +68,7 @@ def add_floats(rows: Array, bits: Array, ends: Array, end_bits: Array, totals: A
                 found = np.int32(0)
                 for at in range(words.size):
                     found = np.int32(found + (word(words[at] + words[at]) == word(0)))
-                zeros += found
+                zeros += int(found)
         # Unsigned, the largest is the most negative float. Signed, the least is nearest to zero.
         end_bits[0] = signed(most) if signed_least < 0 else signed_least
         end_bits[1] = signed_most if signed_most >= 0 else signed_least

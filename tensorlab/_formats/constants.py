@@ -22,8 +22,7 @@ def load(graph: Graph, key: Key) -> TensorData:
     """A constant's values, which are not read yet."""
     tensor = graph.tensor(key)
     quantization = quantization_of(graph, key)
-    is_empty_constant = tensor.count == 0 and key[1] not in graph.subgraphs[key[0]].producers
-    if tensor.data is None and not is_empty_constant:
+    if tensor.data is None and (tensor.count or key[1] in graph.subgraphs[key[0]].producers):
         raise TensorKeyError(
             f"{mention(graph, key)} has no stored values: its role is {role_of(graph, key)}. "
             'Describe it with m.info(key), or compute it with m.run(inputs, keep="all")'
@@ -76,7 +75,10 @@ def _checked_quantization(graph: Graph, key: Key) -> Quantization | None:
         raise FormatError(f"it has {len(tensor.shape)} axes, over the limit of {MAX_RANK}")
     if tensor.external_buffer:
         raise FormatError("its values are in another file, which tensorlab does not follow")
-    if tensor.dtype.nbytes(math.prod(size or 1 for size in tensor.shape)) > MAX_TENSOR_BYTES:
+    if (
+        tensor.dtype.nbytes(tensor.count or math.prod(size or 1 for size in tensor.shape))
+        > MAX_TENSOR_BYTES
+    ):
         raise FormatError(f"its shape {tensor.shape} claims more than a terabyte")
     if tensor.data is not None and not isinstance(tensor.data, EncodedBlob):
         _check_bytes(tensor, tensor.data)
@@ -85,7 +87,7 @@ def _checked_quantization(graph: Graph, key: Key) -> Quantization | None:
 
 def _check_bytes(tensor: Tensor, blob: Blob) -> None:
     dtype, shape = tensor.dtype, tensor.shape
-    if min(shape, default=0) < 0:
+    if shape and min(shape) < 0:
         raise FormatError(f"its shape {shape} has a negative size")
     if tensor.compression:
         raise FormatError("it is compressed, and circle defines no format for that")

@@ -11,6 +11,7 @@ from tensorlab._analysis.lint.checks import CHECKS, SEVERITIES
 from tensorlab._analysis.lint.measures import measure_all
 from tensorlab._analysis.lint.subject import Subject
 from tensorlab._analysis.tables import printable, typed_frame
+from tensorlab._compute.garbage import collector_paused
 from tensorlab._core.graph import Graph, Tensor
 from tensorlab._formats.constants import fault_of
 from tensorlab._targets import TARGETS, choose_target
@@ -21,6 +22,7 @@ _COLUMNS = {
 }  # fmt: skip
 
 
+@collector_paused()
 def lint(
     graph: Graph, target: str | None = None, *, executor: Executor | None = None
 ) -> pd.DataFrame:

@@ -1,39 +1,15 @@
 """Checks that each operator's operands fit each other and its result."""
 
-from collections.abc import Iterator
-
 from tensorlab._analysis.lint.structure import EXPORT_AGAIN
 from tensorlab._analysis.lint.subject import Finding, Findings, Subject
 from tensorlab._core.errors import FormatError
 from tensorlab._core.graph import Operator
-from tensorlab._formats import constants
-from tensorlab._formats.custom_options import decode_custom_options
 from tensorlab._ops.shapes import (
     Disagreement,
-    Operands,
-    Shape,
     can_match,
     declared_shape,
-    output_shapes,
 )
 from tensorlab._passes.shape_inference import ShapeConflict, entries, infer_shapes, is_dynamic
-
-
-def _operands(s: Subject, op: Operator) -> Operands:
-    keys = [(s.number, index) for index in op.inputs]
-    inputs = [None if key[1] < 0 or key in s.faults else s.graph.tensor(key) for key in keys]
-    options = decode_custom_options(op.custom_options) if op.custom_options else op.options
-    return Operands(
-        op, inputs, lambda at: constants.load(s.graph, keys[at]).stored(), options or {}
-    )
-
-
-def _results(s: Subject) -> Iterator[tuple[int, Operator, list[Shape] | Disagreement | None]]:
-    for at, op in s.operators.items():
-        try:
-            yield at, op, output_shapes(_operands(s, op))
-        except Disagreement as disagreement:
-            yield at, op, disagreement
 
 
 def _blamed(op: Operator, fault: Disagreement) -> int:
@@ -42,7 +18,7 @@ def _blamed(op: Operator, fault: Disagreement) -> int:
 
 
 def disagreeing_operands(s: Subject) -> Findings:
-    for at, op, result in _results(s):
+    for at, op, result in s.results:
         if isinstance(result, Disagreement):
             shapes = ", ".join(str(s.tensors[i].shape) for i in op.inputs[:8] if i >= 0)
             message = f"{s.label(at)} has operands of the shapes {shapes}, but {result.reason}."
@@ -50,7 +26,7 @@ def disagreeing_operands(s: Subject) -> Findings:
 
 
 def stale_result_shapes(s: Subject) -> Findings:
-    for at, op, results in _results(s):
+    for at, op, results in s.results:
         for index, result in (
             zip(op.outputs, results, strict=True) if isinstance(results, list) else ()
         ):

@@ -12,9 +12,11 @@ from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Graph, Key, Operator, Role, Subgraph, Tensor
 from tensorlab._core.quantization import Quantization, accumulator_scale
 from tensorlab._formats import constants
+from tensorlab._formats.custom_options import decode_custom_options
 from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.inference import role_of
 from tensorlab._ops.operators import rule_of
+from tensorlab._ops.shapes import Disagreement, Operands, Shape, output_shapes
 from tensorlab._runtime.placement import kernel_verdict
 from tensorlab._targets import Call, Target, Verdict
 
@@ -52,6 +54,7 @@ class Subject:
     target: Target
     faults: Mapping[Key, str]
     measures: Mapping[Key, Measure]
+    _quantizations: dict[int, Quantization | None] = field(default_factory=dict)
     _usable: dict[int, Quantization | None] = field(default_factory=dict)
 
     @property
@@ -86,6 +89,24 @@ class Subject:
         return {
             at: kernel_verdict(self.graph, self.number, op, self.target) for at, op in operators
         }
+
+    @cached_property
+    def results(self) -> list[tuple[int, Operator, list[Shape] | Disagreement | None]]:
+        """The shapes that each operator gives, if they are known, after its position and itself."""
+        return [(at, op, self._result(op)) for at, op in self.operators.items()]
+
+    def _result(self, op: Operator) -> list[Shape] | Disagreement | None:
+        graph, keys = self.graph, [(self.number, index) for index in op.inputs]
+        inputs = [None if key[1] < 0 or key in self.faults else graph.tensor(key) for key in keys]
+        options = decode_custom_options(op.custom_options) if op.custom_options else op.options
+
+        def values(at: int) -> Array:
+            return constants.load(graph, keys[at]).stored()
+
+        try:
+            return output_shapes(Operands(op, inputs, values, options or {}))
+        except Disagreement as disagreement:
+            return disagreement
 
     def fails_already(self, at: int) -> bool:
         call = Call(self.subgraph.operators[at], self.tensors)
@@ -123,8 +144,12 @@ class Subject:
 
     def quantization(self, index: int) -> Quantization | None:
         """A tensor's parameters, unless they do not fit it."""
-        key = (self.number, index)
-        return None if key in self.faults else constants.quantization_of(self.graph, key)
+        key, tensor = (self.number, index), self.tensors[index]
+        if key in self.faults or (tensor.quant is None and not tensor.is_constant):
+            return None
+        if index not in self._quantizations:
+            self._quantizations[index] = constants.quantization_of(self.graph, key)
+        return self._quantizations[index]
 
     def usable(self, index: int) -> Quantization | None:
         """Sound scales for a tensor or its channels. Checks that build on others go through this,

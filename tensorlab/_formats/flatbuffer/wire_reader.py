@@ -20,7 +20,7 @@ from tensorlab._formats.flatbuffer.layouts import REF, Layout, vector_packer
 _PAGE = 1 << 12
 _OVERLAP = 1 << 9  # so that no small read straddles two pages
 _MAX_FOREIGN_BYTES = 1 << 20
-_U32 = struct.Struct("<I").unpack_from
+_U32: Callable[..., tuple[int, ...]] = struct.Struct("<I").unpack_from
 
 _Step = tuple[int, int, Callable[[bytes, int], tuple[Any, ...]], bool]
 
@@ -57,12 +57,10 @@ class WireReader:
         return page[inside : inside + size]
 
     def u32(self, position: int) -> int:
-        value: int
         try:  # nearly always on a page that was read before, and so inside the file
-            (value,) = _U32(self._pages[position // _PAGE], position % _PAGE)
+            return _U32(self._pages[position // _PAGE], position % _PAGE)[0]
         except (KeyError, struct.error):
-            (value,) = _U32(self.bytes_at(position, 4))
-        return value
+            return _U32(self.bytes_at(position, 4))[0]
 
     def table(self, position: int, layout: Layout) -> list[Any]:
         """The layout's fields: scalars by value, references by position."""
