@@ -16,11 +16,13 @@ from tensorlab._numerics.gptq import DAMPING, error_feedback, round_in_turn
 _MAX_COLUMNS = 1536
 """A wider weight is fitted in runs of columns, since the work grows with their cube."""
 _RIDGES = (10.0, 1.0, 0.1, 0.01, 0.001)
-_SHRINKS = (1.0, 0.85, 0.7, 0.55, 0.4, 0.3)
-_WORTH_GOING_ON = 0.97
-_TEMPER, _LEAST_SHARE = 0.5, 0.1
+"""In units of each input's variance. They are tried in turn, while the error falls."""
+_SHRINKS, _WORTH_GOING_ON = (1.0, 0.85, 0.7, 0.55, 0.4, 0.3), 0.97
+"""Factors on min-max scales, tried while each leaves less than this share of the error."""
 _DOUBT = 0.1
-_ENERGY_FLOOR = 0.05
+"""GPTQ's damping where there are as many examples as inputs."""
+_LEAST_SHARE, _ENERGY_FLOOR = 0.1, 0.05
+"""What every example's weight and every input's variance get on top, as parts of their means."""
 _TINY = 1e-30
 
 
@@ -143,7 +145,7 @@ class LayerFit:
 
 def _shares(importance: Array) -> Array:
     """Weights that add up to 1. One draw of a gradient is noisy, so it is tempered."""
-    size = importance**_TEMPER
+    size = np.sqrt(importance)
     size += _LEAST_SHARE * size.mean(2, keepdims=True) + _TINY
     return np.asarray(size / size.sum(2, keepdims=True))
 

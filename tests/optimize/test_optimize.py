@@ -252,7 +252,22 @@ def test_like_can_take_the_place_of_a_shipped_file(model, options, tmp_path):
         own, theirs = better.info(name), shipped.info(name)
         assert (own.dtype, own.quantization.axis) == (theirs.dtype, theirs.quantization.axis)
     assert set(better.operators.type) <= set(shipped.operators.type)
-    assert len(saved(better, tmp_path)) <= 1.01 * size
+    assert (
+        better.steps.query("kept")["nbytes"].iloc[-1] == len(saved(better, tmp_path)) <= 1.01 * size
+    )
+
+
+def test_like_gives_up_the_record_of_gains_before_the_gains(tmp_path):
+    b, sizes = Builder(), np.logspace(-2, 1, 16, dtype="f4")
+    first = b.add_constant("w", b.rng.normal(size=(16, 8)).astype("f4") * sizes[:, None])
+    second = b.add_constant("v", b.rng.normal(size=(4, 16)).astype("f4") / sizes)
+    x = b.op("FULLY_CONNECTED", [b.input("x", (4, 8)), first, -1], "h", (4, 16))
+    model, data = b.model(b.op("FULLY_CONNECTED", [x, second, -1], "y", (4, 4))), noise((4, 8), 16)
+    shipped = model.quantize(activations="int8", data=data, check=False)
+    with pytest.warns(tl.TensorlabWarning, match="record of rescaled channels was left out"):
+        better = model.optimize(data, like=shipped)
+    assert quality(model, better, data) > quality(model, shipped, data) + 15
+    assert len(saved(better, tmp_path)) <= 1.01 * len(saved(shipped, tmp_path))
 
 
 def test_like_takes_the_order_and_the_signature_of_the_shipped_ends():

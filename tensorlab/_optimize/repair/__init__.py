@@ -56,16 +56,15 @@ def optimize(graph: Graph, data: object, request: OptimizeRequest) -> Optimized:
     parts = split(graph, list(samples(graph, data, others=[shipped.graph] if shipped else [])))
     with Judge(graph, parts.held_out, request.metric, options.executor) as judge:
         search = Search(graph, target, parts, judge, deadline)
-        search.limits += [shipped.breaches] if shipped else []
+        if shipped:
+            search.limits, search.as_saved = [shipped.breaches], shipped.dressed
         search.start(partial(_quantized, search, graph, options))
         with suppress(OutOfTimeError):
             if parts.learning:
                 _repair(search, request)
     _check_outcome(search, request)
-    best = search.current
-    return Optimized(
-        shipped.dressed(best.graph) if shipped else best.graph, best.changes, search.steps
-    )
+    result = shipped.finish(search.current.graph) if shipped else search.current.graph
+    return Optimized(result, search.current.changes, search.steps)
 
 
 def _check_source(graph: Graph) -> None:

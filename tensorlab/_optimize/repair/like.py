@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tensorlab._core.dtypes import FLOAT32
-from tensorlab._core.errors import ArgumentError
+from tensorlab._core.errors import ArgumentError, warn
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.schemes import KINDS, Scheme
+from tensorlab._formats import rescalings
 from tensorlab._formats.grids import grid_of
 from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.entry import entry_of
@@ -104,9 +105,22 @@ class Shipped:
         if described := [
             m._replace(buffer=0) for m in self.graph.metadata if m.name == _DESCRIPTION
         ]:
-            others = (each for each in graph.metadata if each.name != _DESCRIPTION)
+            others = _without_metadata(graph, _DESCRIPTION).metadata
             graph = replace(graph, metadata=(*others, *described), archive=self.graph.archive)
-        return _without_slack(graph)
+        graph = _without_slack(graph)
+        if file_size(graph, self.graph.format) > _GROWTH * self._nbytes:
+            graph = _without_metadata(graph, rescalings.ENTRY)  # only our own tables need it
+        return graph
+
+    def finish(self, graph: Graph) -> Graph:
+        result = self.dressed(graph)
+        had, has = ({each.name for each in version.metadata} for version in (graph, result))
+        if rescalings.ENTRY in had - has:
+            warn(
+                "the record of rescaled channels was left out, to stay within 1% of the size of "
+                f"{self.graph.name}: compare and diagnose will take those tensors for wrong"
+            )
+        return result
 
     def _activations(self) -> str | None:
         """The type that most layers work in."""
@@ -142,9 +156,13 @@ def _without_slack(graph: Graph) -> Graph:
         replace(each, tensors=tuple(replace(tensor, buffer=0) for tensor in each.tensors))
         for each in graph.subgraphs
     )
-    kept = (each._replace(buffer=0) for each in graph.metadata if each.name != _CONVERSION)
+    kept = (each._replace(buffer=0) for each in _without_metadata(graph, _CONVERSION).metadata)
     blank: dict[str, Any] = dict.fromkeys(("buffers", "unused_buffers", "metadata_buffers"), ())
     return replace(graph, subgraphs=subgraphs, metadata=tuple(kept), **blank)
+
+
+def _without_metadata(graph: Graph, name: str) -> Graph:
+    return replace(graph, metadata=tuple(each for each in graph.metadata if each.name != name))
 
 
 def _twins(what: str, source: Graph, shipped: Graph) -> list[Key]:

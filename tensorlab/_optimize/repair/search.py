@@ -49,6 +49,8 @@ class Search:
         self.target, self.judge = target, judge
         self.samples, self.learning, _ = split
         self.limits: list[Limit] = []
+        self.as_saved: Callable[[Graph], Graph] = lambda graph: graph
+        """What will be done to the winner, and counts towards its size."""
         self.steps: list[Step] = []
         self.is_late = False
         """Whether `seconds` have cut something short."""
@@ -102,7 +104,7 @@ class Search:
         self.best = replace(best, breaches=self._breaches(best.candidate.graph, best.nbytes))
 
     def size_of(self, graph: Graph) -> int:
-        return budgeted_size(graph, self._format)
+        return budgeted_size(self.as_saved(graph), self._format)
 
     def measure(self, candidate: Candidate) -> Scored:
         graph, nbytes = candidate.graph, self.size_of(candidate.graph)
