@@ -102,12 +102,12 @@ def run_jobs():
         dumps_and_c_arrays_read_back_and_can_be_written_again,
         the_command_line,
     ):
-        start = time.monotonic()
+        start = time.process_time()
         log = io.TextIOWrapper(io.BytesIO(), "cp1252")  # as redirected output is on Windows
         with tempfile.TemporaryDirectory() as folder, chdir(folder), redirect_stdout(log):
             job()
         gc.collect()
-        print(f"{job.__name__}: ok ({time.monotonic() - start:.0f} s)", flush=True)
+        print(f"{job.__name__}: ok ({time.process_time() - start:.0f} s of CPU)", flush=True)
 
 
 if __name__ == "__main__":
