@@ -227,3 +227,16 @@ def test_the_dump_is_enough_to_repeat_litert_reference_kernel(tmp_path):
     rescaled = (sums * layer["multiplier"] + (1 << down - 1)) >> down
     np.testing.assert_array_equal(rescaled + layer["output_zero_point"], y)
     assert y.attrs["kernels"] == "reference"
+
+
+def test_q_implant_is_known_to_refuse_mixed_precision(tmp_path):
+    digits = tl.sample_data()[0][:2]
+    mixed = tl.sample().quantize(activations="uint8", data=digits, overrides={"depthwise": "int16"})
+    with pytest.warns(tl.TensorlabWarning, match="q-implant cannot take this dump"):
+        mixed.dump(tmp_path / "q", format="qparam")
+
+
+def test_a_layout_can_be_a_list_of_dims(tmp_path):
+    weight = tl.sample()["hidden/weight"]
+    weight.tl.dump(tmp_path / "w.npz", layout=["I", "O"])
+    np.testing.assert_array_equal(tl.read_dump(tmp_path / "w.npz"), weight.values.T)

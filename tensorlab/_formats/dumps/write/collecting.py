@@ -85,6 +85,19 @@ class DumpCollection:
             yield f"left out {len(self._missed)} of {total} tensors ({self._missed[0]}). {see}"
         elif not self.written:
             yield "there were no tensors with values to dump"
+        if inserted := next(self._unknown_to_q_implant(), None):
+            yield (
+                f"q-implant cannot take this dump: it looks each name up in the float model, which "
+                f"has no QUANTIZE operators and so no {inserted!r}. Give all activations one type"
+            )
+
+    def _unknown_to_q_implant(self) -> Iterator[str]:
+        if self.graph and self.with_activations and self.request.format.name == "qparam":
+            for subgraph in self.graph.subgraphs:
+                outputs = (
+                    i for op in subgraph.operators if op.type == "QUANTIZE" for i in op.outputs
+                )
+                yield from (subgraph.tensors[i].name for i in outputs if subgraph.has(i))
 
     def table(self) -> pd.DataFrame:
         rows = [

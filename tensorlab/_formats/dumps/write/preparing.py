@@ -6,8 +6,8 @@ import numpy as np
 
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import DTYPES
-from tensorlab._core.errors import ArgumentError, ArgumentTypeError, UnsupportedError
-from tensorlab._core.layouts import permutation
+from tensorlab._core.errors import ArgumentError, UnsupportedError
+from tensorlab._core.layouts import Layout, parse, permutation
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.rearrange import permute
 from tensorlab._formats.blocked import BLOCKED, nchw_axes
@@ -18,13 +18,13 @@ from tensorlab._formats.dumps.write.conversion import Fitted, fit, move
 @dataclass(frozen=True)
 class DumpRequest:
     format: DumpFormat
-    layout: str | None = None
+    layout: Layout | None = None
     scales: bool = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.layout, str | None):
-            raise ArgumentTypeError(f"layout is a name such as 'NCHW', not {self.layout!r}")
-        if self.layout in BLOCKED and not self.format.takes_blocked:
+            parse(self.layout)
+        if self.blocked and not self.format.takes_blocked:
             raise ArgumentError(
                 f"{self.format.name} cannot describe the blocked format {self.layout}: "
                 "dump to a .bin file"
@@ -32,13 +32,17 @@ class DumpRequest:
         if not self.scales and self.format.capacity.needs_scales:
             raise ArgumentError(f"a {self.format.name} dump cannot leave out the scales")
 
+    @property
+    def blocked(self) -> str | None:
+        return self.layout if isinstance(self.layout, str) and self.layout in BLOCKED else None
+
 
 def prepare(data: TensorData, request: DumpRequest) -> Fitted:
     """Raises ArgumentError if the layout does not fit, UnsupportedError if the format does not."""
     moves: tuple[str, ...] = ()
     if not request.scales and data.quantization is not None:
         data, moves = replace(data, quantization=None), ("left out the scales, as asked",)
-    blocked = request.layout if request.layout in BLOCKED else None
+    blocked = request.blocked
     if request.layout is not None:
         axes = (
             nchw_axes(data.dims, blocked)
