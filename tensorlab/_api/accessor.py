@@ -263,7 +263,7 @@ class Accessor:
         path: Destination,
         *,
         format: str | None = None,
-        layout: str | None = None,
+        layout: str | Sequence[str] | None = None,
         scales: bool = True,
     ) -> DumpReport:
         """Write the tensor to a path or a stream, and report what was written in which order.

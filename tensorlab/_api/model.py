@@ -3,7 +3,7 @@
 What only some calls need is imported inside them, to keep `import tensorlab` quick.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -716,7 +716,7 @@ class Model:
         path: Destination,
         *,
         format: str | None = None,
-        layout: str | None = None,
+        layout: str | Sequence[str] | None = None,
         scales: bool = True,
     ) -> pd.DataFrame:
         """Write every constant to a folder, an `.h5` file, or a `.zip` or stream of that folder.

@@ -1,6 +1,6 @@
 """What a run gives."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import pandas as pd
 import xarray as xr
@@ -95,7 +95,7 @@ class Trace:
         path: Destination,
         *,
         format: str | None = None,
-        layout: str | None = None,
+        layout: str | Sequence[str] | None = None,
         scales: bool = True,
     ) -> pd.DataFrame:
         """Write every tensor of the trace, as `Model.dump` writes constants.

@@ -16,6 +16,7 @@ from tensorlab._compute.progress import track
 from tensorlab._core.data import TensorData
 from tensorlab._core.errors import ArgumentError, FormatError, UnsupportedError, warn
 from tensorlab._core.graph import Graph, Key
+from tensorlab._core.layouts import Layout
 from tensorlab._formats import constants
 from tensorlab._formats.dumps.catalog import FORMATS, DumpFormat, format_named, format_of
 from tensorlab._formats.dumps.containers import hdf5, qparam, raw
@@ -58,7 +59,7 @@ class DumpReport:
 
 
 def header_preview(
-    data: TensorData, format: str, layout: str | None = None, *, scales: bool = True
+    data: TensorData, format: str, layout: Layout | None = None, *, scales: bool = True
 ) -> str:
     """The header that a dump would have, and its remarks. Reads no values."""
     request = DumpRequest(format_named(format), layout, scales)
@@ -71,7 +72,7 @@ def write_tensor(
     data: TensorData,
     destination: Destination,
     format: str | None = None,
-    layout: str | None = None,
+    layout: Layout | None = None,
     *,
     scales: bool = True,
 ) -> DumpReport:
@@ -103,7 +104,7 @@ def write_many(
     items: Iterable[tuple[Key, TensorData]],
     destination: Destination,
     format: str | None = None,
-    layout: str | None = None,
+    layout: Layout | None = None,
     *,
     scales: bool = True,
     graph: Graph | None = None,
@@ -117,7 +118,12 @@ def write_many(
 
 
 def write_constants(
-    graph: Graph, destination: Destination, format: str | None, layout: str | None, *, scales: bool
+    graph: Graph,
+    destination: Destination,
+    format: str | None,
+    layout: Layout | None,
+    *,
+    scales: bool,
 ) -> pd.DataFrame:
     """Dump a model's constants. ONE's formats also get the parameters of its activations."""
     request = DumpRequest(_format_for_many(destination, format), layout, scales)
