@@ -40,10 +40,12 @@ def against_peers(model: Path, scratch: Path, quantizer: str | None) -> None:
     save_as_tflite(model, lowered)
     largest = m.tensors.query("constant").nlargest(1, "nbytes")["id"].item()
 
-    def compare(label: str, case: str, *arguments: object, peer_model: Path = model) -> None:
+    def compare(
+        label: str, case: str, *arguments: object, peer_model: Path = model, peer_case: str = ""
+    ) -> None:
         ours = in_new_process(f"ours.{case}", model, *arguments)
         if case != "quantize_and_save":
-            peer = in_new_process(f"peers.{case}", peer_model, *arguments)
+            peer = in_new_process(f"peers.{peer_case or case}", peer_model, *arguments)
         elif quantizer:
             peer = in_new_process(f"peers.{case}", lowered, *arguments, python=quantizer)
         else:
@@ -53,9 +55,12 @@ def against_peers(model: Path, scratch: Path, quantizer: str | None) -> None:
     _heading(model.stem, "Work", "tensorlab", "Peer", "Ratio")
     compare("Open and list all tensors", "open_and_list")
     compare("`m.stats()`", "stats")
+    compare("`m.stats()`, against only reading", "stats", peer_case="read_file")
     compare("int8 per channel, largest matrix", "quantize_matrix", largest)
     compare("int8 and save", "quantize_and_save", "int8/channel")
     compare("int4/block32/mse and save", "quantize_and_save", "int4/block32/mse")
+    compare("`m.lint()`", "lint", peer_case="open_and_list")
+    compare("Open and show the summary", "summary", peer_case="open_and_list")
     compare("`m.run`, outputs", "run", "outputs", peer_model=lowered)
     compare("`m.run`, all activations", "run", "all", peer_model=lowered)
 
@@ -65,6 +70,7 @@ def growth(scratch: Path) -> None:
         "Open and list": ["open_and_list"],
         "`m.stats()`": ["stats"],
         "int8 and save": ["quantize_and_save", "int8/channel"],
+        "int8 with an override for each weight": ["quantize_with_overrides"],
     }
     _heading("Growth", "Model", "Work", "Before", "After", "Time")
     for title, sizes in _GROWTH.items():

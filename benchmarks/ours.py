@@ -45,6 +45,15 @@ def quantize_with_overrides(path: str) -> Work:
     return lambda: m.quantize(overrides=overrides, activations="dynamic", target="litert")
 
 
+def lint(path: str) -> Work:
+    return tl.open(path).lint
+
+
+def summary(path: str) -> Work:
+    """A notebook asks for both forms."""
+    return lambda: (repr(m := tl.open(path)), m._repr_html_())
+
+
 def run(path: str, keep: str) -> Work:
     m = tl.open(path)
     inputs = [np.ones(info.shape, info.dtype) for info in m.inputs]

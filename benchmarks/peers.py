@@ -1,5 +1,6 @@
 """The peers' side of each benchmark. Each imports only its own packages."""
 
+import mmap
 import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -52,11 +53,12 @@ def stats(path: str) -> Work:
 def read_file(path: str) -> Work:
     """Two threads that each copy half of the file into one small buffer, and compute nothing."""
     descriptor, pool, piece = os.open(path, os.O_RDONLY), ThreadPoolExecutor(2), 1 << 20
-    size = os.fstat(descriptor).st_size
-    buffers = [bytearray(piece), bytearray(piece)]
+    starts = range(0, os.fstat(descriptor).st_size, piece)
+    halves = starts[: len(starts) // 2], starts[len(starts) // 2 :]
+    buffers = [mmap.mmap(-1, piece) for _ in halves]  # aligned, or the copy can be 4 times slower
 
     def read(half: int) -> None:
-        for at in range(half * size // 2, (half + 1) * size // 2, piece):
+        for at in halves[half]:
             os.preadv(descriptor, [buffers[half]], at)
 
     return lambda: list(pool.map(read, (0, 1)))

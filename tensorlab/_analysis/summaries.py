@@ -1,9 +1,12 @@
 """Streaming tensors through the statistics loops: one read, on all cores, in constant memory."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import accumulate
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +16,7 @@ from tensorlab._compute.threads import batched, scratch, share_of, stream
 from tensorlab._core.data import BoxValues, TensorData
 from tensorlab._core.dtypes import DTYPES, Array
 from tensorlab._core.quantization import Quantization, parameters_at
-from tensorlab._core.storage import PIECE, Box, box_shape, box_span, boxes
+from tensorlab._core.storage import PIECE, Box, Values, box_shape, box_span, boxes
 
 FIELDS = ("finite", "min", "max", "mean", "spread", "zeros", "nans", "infs")
 """The columns of a summary; `spread` is the sum of squared deviations from the mean."""
@@ -21,7 +24,7 @@ FIELDS = ("finite", "min", "max", "mean", "spread", "zeros", "nans", "infs")
 _MIN, _MAX, _MEAN, _SPREAD, _NANS, _INFS = (
     FIELDS.index(field) for field in ("min", "max", "mean", "spread", "nans", "infs")
 )
-_SPAN = 4 * PIECE  # plain floats that give one partial summary
+_SPAN = 4 * PIECE  # plain floats read at once; no temporary array needs to fit the cache
 _TASK = 16 * PIECE  # the most that a thread takes at once, so that handing over costs little
 _PIECE_OVERHEAD = PIECE // 32  # what a piece costs however small it is, in elements
 _TINY = 1024
@@ -39,32 +42,34 @@ class StatsRequest(NamedTuple):
         return 1 if self.axis is None else self.data.shape[self.axis]
 
 
+_Placed = tuple[StatsRequest, int]
+"""A request, and its first row among the summaries."""
+_Parts = list[tuple[int, Array]]
+"""Partial summaries, each after its first row."""
+
+
 class _Piece(NamedTuple):
-    request: StatsRequest
-    box: Box | None
-    """None for plain float32 values that all go into one summary."""
-    span: tuple[int, int]
-    first_row: int
+    row: int
+    count: int
+    summarize: Callable[[], Array]
 
 
 def summarize(requests: Sequence[StatsRequest]) -> Array:
     """The summaries of all requests, one below the other."""
     starts = [0, *accumulate(request.rows for request in requests)]
     totals = np.zeros((starts[-1], len(FIELDS)))
-    tiny, large, wide = defaultdict(list), [], []
+    tiny, large, wide = [], [], []
     for request, start in zip(requests, starts, strict=False):
         data, axis = request
         if not (count := data.count):
             continue
         if count <= _TINY and data.quantization is None and not axis:
-            tiny[data.dtype.name, count // request.rows].append((request, start))
+            tiny.append((request, start))
         else:
             large.append((request, start))
         if data.dtype.name in ("int64", "uint64") and data.quantization is None:
             wide.append((request, start))
-    for (_, width), alike in tiny.items():
-        _add_stacked(alike, width, totals)
-    _add_streamed(large, totals)
+    _run([partial(_add_tiny, tiny, totals), *_tasks(large)], totals)
     is_rounded = np.abs(totals[:, [_MIN, _MAX]]).max(1) >= _EXACT_INTEGERS
     for request, start in wide if is_rounded.any() else ():
         if is_rounded[start : start + request.rows].any():
@@ -72,68 +77,64 @@ def summarize(requests: Sequence[StatsRequest]) -> Array:
     return totals
 
 
-def _add_stacked(alike: list[tuple[StatsRequest, int]], width: int, totals: Array) -> None:
-    """Most constants are shapes and biases. Alike ones share a call, as rows of one matrix."""
-    for first in range(0, len(alike), PIECE // _TINY):
-        batch = alike[first : first + PIECE // _TINY]
-        stack = np.concatenate([data.values.read(0, data.count) for (data, _), _ in batch])
-        rows = [start + row for request, start in batch for row in range(request.rows)]
-        part = np.zeros((len(rows), len(FIELDS)))
-        _add_floats(_as_rows(stack.reshape(-1, width), 0, _float_for(stack)), part)
-        totals[rows] = part
-
-
-def _add_streamed(placed: list[tuple[StatsRequest, int]], totals: Array) -> None:
+def _run(tasks: list[Callable[[], _Parts]], totals: Array) -> None:
     from tensorlab._compute.stats_loops import merge
 
-    pieces = (piece for request, start in placed for piece in _pieces(request, start))
-    limit = share_of(sum(request.data.count for request, _ in placed), PIECE, _TASK)
-    tasks = list(batched(pieces, limit, lambda p: p.span[1] - p.span[0] + _PIECE_OVERHEAD))
-    results = stream(_run_task, tasks)
-    for parts in track(results, "Statistics", len(tasks)) if len(tasks) > 1 else results:
+    if len(tasks) > 2:
+        results = track(stream(call, tasks), "Statistics", len(tasks))
+    else:
+        results = map(call, tasks)
+    for parts in results:
         for row, part in parts:
             merge(part, totals[row : row + len(part)])
 
 
+def _add_tiny(placed: list[_Placed], totals: Array) -> _Parts:
+    """Most constants are shapes and biases. Alike ones share a call, as rows of one matrix."""
+    alike = defaultdict(list)
+    for request, start in placed:
+        data, rows = request.data, request.rows
+        alike[data.dtype.name, data.count // rows].append((data.values, rows, start))
+    for (_, width), group in alike.items():
+        for first in range(0, len(group), PIECE // _TINY):
+            batch = group[first : first + PIECE // _TINY]
+            stack = np.concatenate([values.read(0, rows * width) for values, rows, _ in batch])
+            places = [start + row for _, rows, start in batch for row in range(rows)]
+            part = np.zeros((len(places), len(FIELDS)))
+            _add_floats(_as_rows(stack.reshape(-1, width), 0, _float_for(stack)), part)
+            totals[places] = part  # no other task has these rows
+    return []
+
+
+def _tasks(placed: list[_Placed]) -> list[Callable[[], _Parts]]:
+    pieces = (piece for request, start in placed for piece in _pieces(request, start))
+    limit = share_of(sum(request.data.count for request, _ in placed), PIECE, _TASK)
+    batches = batched(pieces, limit, lambda piece: piece.count + _PIECE_OVERHEAD)
+    return [partial(_summarize_pieces, batch) for batch in batches]
+
+
 def _pieces(request: StatsRequest, first_row: int) -> Iterator[_Piece]:
     data, axis = request
-    if axis is None and data.quantization is None and data.dtype.numpy == np.float32:
+    if axis is None and data.quantization is None and data.dtype.name == "float32":
         for at in range(0, data.count, _SPAN):
-            yield _Piece(request, None, (at, min(at + _SPAN, data.count)), first_row)
+            count = min(_SPAN, data.count - at)
+            yield _Piece(first_row, count, partial(_summarize_floats, data.values, at, count))
     else:
         for box in boxes(data.shape):
             row = first_row if axis is None else first_row + box[axis].start
-            yield _Piece(request, box, box_span(box, data.shape), row)
+            yield _Piece(row, math.prod(box_shape(box)), partial(_summarize_box, data, axis, box))
 
 
-def _run_task(task: list[_Piece]) -> list[tuple[int, Array]]:
-    plain = _PlainFloats()
-    return [
-        (row, plain.summary(request.data, *span) if box is None else _summarize_box(*request, box))
-        for request, box, span, row in task
-    ]
+def _summarize_pieces(pieces: list[_Piece]) -> _Parts:
+    return [(piece.row, piece.summarize()) for piece in pieces]
 
 
-class _PlainFloats:
-    """Nearly all of a large model. Views are made once, as threads take turns at the Python."""
-
-    def __init__(self) -> None:
-        from tensorlab._compute.stats_loops import add_floats
-
-        self._add_floats = add_floats
-        self._room = scratch("floats for statistics", PIECE, np.float32)
-        ends = np.empty(2, np.float32)
-        self._ends = ends, ends.view(np.int32)
-
-    def summary(self, data: TensorData, start: int, stop: int) -> Array:
-        totals = np.zeros((1, len(FIELDS)))
-        for at in range(start, stop, PIECE):
-            count = min(PIECE, stop - at)
-            rows = data.values.read(at, at + count, self._room[:count])[None]
-            rows.setflags(write=False)
-            if self._add_floats(rows, rows.view(np.uint32), *self._ends, totals):
-                _add_finite(rows, totals)
-        return totals
+def _summarize_floats(values: Values, start: int, count: int) -> Array:
+    """Nearly all of a large model, so with the least Python: threads take turns at that."""
+    totals = np.zeros((1, len(FIELDS)))
+    stored = values.read(start, start + count, scratch("statistics", count, np.float32))
+    _add_floats(_as_rows(stored, None, np.float32), totals)
+    return totals
 
 
 def _summarize_box(data: TensorData, axis: int | None, box: Box) -> Array:
@@ -176,16 +177,12 @@ def _add_floats(rows: Array, totals: Array) -> None:
     from tensorlab._compute.stats_loops import add_floats
 
     size, ends = rows.itemsize, np.empty(2, rows.dtype)
-    if add_floats(rows, rows.view(f"u{size}"), ends, ends.view(f"i{size}"), totals):
-        _add_finite(rows, totals)
-
-
-def _add_finite(rows: Array, totals: Array) -> None:
-    """Add the rows that the loop left out, and count their NaNs and infinities."""
+    if not add_floats(rows, rows.view(f"u{size}"), ends, ends.view(f"i{size}"), totals):
+        return
     finite = np.isfinite(rows)
     nans = np.count_nonzero(np.isnan(rows), axis=1)
-    totals[:, _NANS] += nans
-    totals[:, _INFS] += np.count_nonzero(~finite, axis=1) - nans
+    totals[:, _NANS] = nans
+    totals[:, _INFS] = np.count_nonzero(~finite, axis=1) - nans
     for row in np.flatnonzero(finite.any(axis=1) & ~finite.all(axis=1)):
         _add_floats(_as_rows(rows[row, finite[row]], None), totals[row : row + 1])
 

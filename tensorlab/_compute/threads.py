@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import TypeVar
 
 import numpy as np
@@ -19,6 +19,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _PATIENCE_SECONDS = 0.05
+# Large arrays start 16 bytes into a page, and AMD's Zen 3 copies a page's start there at a
+# quarter of the speed.
+_CACHE_LINE = 64
+_SPLIT_FROM = 1 << 22
 
 _local = threading.local()
 
@@ -74,6 +78,21 @@ def _on_pool(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield work(item) if future.cancelled() else future.result()
 
 
+def stream_sized(
+    work: Callable[[T], R], items: Iterable[T], size: Callable[[T], int]
+) -> Iterator[R]:
+    """`stream` over tensors of `size` elements, for work that itself streams their pieces.
+
+    A large one gets all threads. Others get a thread each, several at a time if they are small.
+    """
+    for is_large, run in groupby(items, lambda item: size(item) >= _SPLIT_FROM):
+        if is_large:
+            yield from map(work, run)
+        else:
+            batches = batched(run, _SPLIT_FROM // 4, size)
+            yield from chain.from_iterable(stream(lambda batch: [*map(work, batch)], batches))
+
+
 def map_ahead(
     executor: Executor, work: Callable[[T], R], items: Iterable[T], window: int
 ) -> Iterator[R]:
@@ -109,5 +128,6 @@ def scratch(purpose: str, count: int, dtype: DTypeLike) -> Array:
     buffers: dict[str, Array] = _local.__dict__.setdefault("buffers", {})
     nbytes = count * np.dtype(dtype).itemsize
     if purpose not in buffers or buffers[purpose].size < nbytes:
-        buffers[purpose] = np.empty(nbytes, np.uint8)
+        room = np.empty(nbytes + _CACHE_LINE, np.uint8)
+        buffers[purpose] = room[-room.ctypes.data % _CACHE_LINE :]
     return buffers[purpose][:nbytes].view(dtype)

@@ -75,10 +75,8 @@ def _checked_quantization(graph: Graph, key: Key) -> Quantization | None:
         raise FormatError(f"it has {len(tensor.shape)} axes, over the limit of {MAX_RANK}")
     if tensor.external_buffer:
         raise FormatError("its values are in another file, which tensorlab does not follow")
-    if (
-        tensor.dtype.nbytes(tensor.count or math.prod(size or 1 for size in tensor.shape))
-        > MAX_TENSOR_BYTES
-    ):
+    claimed = tensor.count or math.prod(size or 1 for size in tensor.shape)
+    if tensor.dtype.nbytes(claimed) > MAX_TENSOR_BYTES:
         raise FormatError(f"its shape {tensor.shape} claims more than a terabyte")
     if tensor.data is not None and not isinstance(tensor.data, EncodedBlob):
         _check_bytes(tensor, tensor.data)

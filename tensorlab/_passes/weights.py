@@ -4,7 +4,6 @@ from collections.abc import Hashable, Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from tensorlab._compute.garbage import collector_paused
 from tensorlab._compute.progress import track
-from tensorlab._compute.threads import stream
+from tensorlab._compute.threads import stream_sized
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import FLOAT32, TargetName
 from tensorlab._core.errors import warn
@@ -29,8 +28,6 @@ from tensorlab._passes.constants import Constant
 from tensorlab._passes.wiring import WeightWiring
 from tensorlab._targets import TARGETS
 from tensorlab._targets.encodings import dequantizes
-
-_SPLIT_FROM = 1 << 22  # larger tensors get all threads; smaller ones a thread each
 
 
 class SettledWeight(NamedTuple):
@@ -168,12 +165,8 @@ def _fits(
 ) -> list[Fit | None]:
     if executor is not None:
         return list(run_shared(partial(_fit, target), [graph], jobs, "Quantizing", executor))
-
-    def in_threads() -> Iterator[Fit | None]:
-        for large, run in groupby(jobs, lambda job: graph.tensor(job.key).count >= _SPLIT_FROM):
-            yield from (map if large else stream)(partial(_fit, target, graph), run)
-
-    return list(track(in_threads(), "Quantizing", len(jobs)))
+    fits = stream_sized(partial(_fit, target, graph), jobs, lambda j: graph.tensor(j.key).count)
+    return list(track(fits, "Quantizing", len(jobs)))
 
 
 def _fit(target: TargetName, graph: Graph, job: _FitTask) -> Fit | None:

@@ -84,6 +84,20 @@ def test_quantized_tensors_give_real_values(dtype, channel_axis, block, how):
     check(stored, (stored - full[1]) * full[0], quantization, channel_axis)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("signs", [(1, 1), (-1, -1), (1, -1)])
+@pytest.mark.parametrize("zero", [None, 0.0, -0.0])
+def test_extremes_and_zeros_are_found_wherever_they_lie(dtype, signs, zero):
+    random = np.random.default_rng(0)
+    values = (random.uniform(1, 9, 13_001) * random.choice(signs, 13_001)).astype(dtype)
+    if zero is not None:
+        values[[5000, 13_000]] = zero
+    row = xr.DataArray(values).tl.stats().iloc[0]
+    assert (row["min"], row["max"]) == (values.min(), values.max())
+    assert row["zeros"] == np.count_nonzero(values == 0)
+    assert row["std"] == pytest.approx(values.std(dtype=np.float64), rel=1e-12)
+
+
 def test_offsets_and_non_finite_scales():
     stored = np.array([[0, 2], [0, 3]], np.uint8)
     check(stored, [[-1, 0], [4, 7]], tl.Quantization([0.5, 1], axis=0, offset=[-1, 4]))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tensorlab as tl
-from tensorlab._compute.threads import stream
+from tensorlab._compute.threads import stream, stream_sized
 from tests.builders import Builder
 
 
@@ -48,3 +48,8 @@ def test_two_threads_share_one_model(tmp_path):
     with ThreadPoolExecutor(2) as threads:
         for together in threads.map(use, range(1, 5)):
             np.testing.assert_equal(together, alone)
+
+
+def test_tensors_of_any_size_keep_their_order():
+    sizes = [1, 5, 1 << 23, 1 << 20, 1 << 20, 0, 1 << 22, 3]
+    assert list(stream_sized(str, sizes, int)) == list(map(str, sizes))

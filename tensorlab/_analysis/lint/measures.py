@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, groupby
+from itertools import chain
 
 import numpy as np
 
-from tensorlab._compute.threads import batched, stream
+from tensorlab._compute.threads import stream, stream_sized
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Graph, Key, Subgraph
@@ -21,7 +21,6 @@ from tensorlab._ops.inference import final_uses
 from tensorlab._ops.operators import rule_of
 
 _TASK_VALUES = 64 * PIECE
-_SPLIT_FROM = 16 * PIECE
 
 
 @dataclass
@@ -56,23 +55,9 @@ def _in_tasks(graph: Graph, keys: list[Key]) -> Iterator[list[Key]]:
 
 
 def _measure_some(graph: Graph, keys: list[Key]) -> list[tuple[Key, Measure]]:
-    """Large tensors get all threads, and the others a thread each."""
     jobs = [(_load(graph, key), _channel_axis(graph, key)) for key in keys]
-    measures = (
-        measure
-        for is_large, run in groupby(jobs, lambda job: job[0].count >= _SPLIT_FROM)
-        for batch in (map if is_large else stream)(_measure_each, batched(run, PIECE, _count))
-        for measure in batch
-    )
+    measures = stream_sized(lambda job: _measure(*job), jobs, lambda job: job[0].count)
     return list(zip(keys, measures, strict=True))
-
-
-def _count(job: tuple[TensorData, int | None]) -> int:
-    return job[0].count
-
-
-def _measure_each(jobs: list[tuple[TensorData, int | None]]) -> list[Measure]:
-    return [_measure(*job) for job in jobs]
 
 
 def _load(graph: Graph, key: Key) -> TensorData:
