@@ -25,6 +25,7 @@ from tensorlab._render.overview import bytes_of, interface_of
 _MOST_ROWS = 8
 _MOST_OPERATORS_COSTED = 2000
 _LONGEST_NAME = 56
+_CELL = "padding: 0.35em 0.5em; "  # Jupyter pads the cells of a table, but marimo does not
 
 
 class Section(NamedTuple):
@@ -199,7 +200,7 @@ def _html_section(section: Section) -> Markup:
     heads, rows, left = section
     named = [(name_tag(name), *rest) for name, *rest in rows[:_MOST_ROWS]]
     more = tag("small", rest, style="opacity: 0.7") if (rest := _rest(rows)) else None
-    return tag("div", table(heads, named, left=left, style="margin: 0"), more)
+    return tag("div", table(heads, named, left=left, cell_style=_CELL, style="margin: 0"), more)
 
 
 def _decibels(value: float) -> str:

@@ -23,13 +23,19 @@ def join(children: Iterable[object]) -> Markup:
 
 
 def table(
-    heads: Sequence[str], rows: Iterable[Sequence[object]], *, left: int, **attributes: object
+    heads: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    left: int,
+    cell_style: str = "",
+    **attributes: object,
 ) -> Markup:
     """A table whose first `left` columns are words, and the rest numbers."""
+    numbers = {"style": f"{cell_style}text-align: right"} if cell_style else {}
 
     def line(cell: str, values: Sequence[object]) -> Markup:
-        words = [tag(cell, value, style="text-align: left") for value in values[:left]]
-        return tag("tr", words, [tag(cell, value) for value in values[left:]])
+        words = [tag(cell, value, style=f"{cell_style}text-align: left") for value in values[:left]]
+        return tag("tr", words, [tag(cell, value, **numbers) for value in values[left:]])
 
     body = tag("tbody", [line("td", row) for row in rows])
     return tag("table", tag("thead", line("th", heads)), body, **attributes)

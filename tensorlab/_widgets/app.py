@@ -13,6 +13,7 @@ from tensorlab._render.picture import picture_html, picture_png
 from tensorlab._widgets.controls.kit import Kit
 from tensorlab._widgets.events import NothingToShowError
 from tensorlab._widgets.tensor_state import TensorState
+from tensorlab._widgets.views.marimo.stage import Stage
 
 S = TypeVar("S", bound=TensorState)
 
@@ -106,7 +107,15 @@ class App(ipywidgets.VBox, Generic[S]):  # type: ignore[misc]
         super().close()
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        return {**super()._repr_mimebundle_(**options), **self.snapshot()._bundle}
+        return {**self._live_bundle(), **self.snapshot()._bundle}
+
+    def _live_bundle(self) -> dict[str, Any]:
+        """ipywidgets 7 has no `_repr_mimebundle_` to ask."""
+        return {"application/vnd.jupyter.widget-view+json": self.get_view_spec(), "text/plain": ""}
+
+    def _display_(self) -> Any:
+        """What marimo shows."""
+        return self._kit.own(Stage(self)) if self._open_state else repr(self)
 
     def _ipython_display_(self) -> None:
         """Two outputs, as Jupyter never falls back on a still form beside a widget's own.
@@ -117,4 +126,4 @@ class App(ipywidgets.VBox, Generic[S]):  # type: ignore[misc]
         html = still.get("text/html", "") + _HINT + _HIDE_MISSING_WIDGET
         still["text/html"] = f'<div class="tl-still {name}">{html}</div>'
         self._stills.append(_display(still, raw=True, display_id=True))
-        _display({**super()._repr_mimebundle_(), "text/plain": ""}, raw=True)
+        _display(self._live_bundle(), raw=True)

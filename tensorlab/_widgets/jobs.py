@@ -32,7 +32,7 @@ class Jobs:
 
     def __init__(self, events: Events) -> None:
         self.current: BackgroundJob | None = None
-        self.in_background = "ipykernel" in sys.modules
+        self.in_background = "ipykernel" in sys.modules or "marimo" in sys.modules
         self.events = events
 
     def start(

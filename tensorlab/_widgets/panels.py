@@ -1,6 +1,7 @@
 """The tabs of the inspector's two decks. A panel is built when its tab is first opened."""
 
 from collections.abc import Callable, Mapping
+from contextvars import copy_context
 from functools import partial
 from typing import Any, get_args
 
@@ -91,12 +92,13 @@ class Pages:
         self.widget = kit.column([])
         self._build = build
         self._built: dict[str, Any] = {}
+        self._cell = copy_context()  # marimo refuses to make a widget that no cell owns
 
     def show(self, name: str) -> None:
         for other, page in self._built.items():
             show_if(other == name, page)
         if name in self._build and name not in self._built:
-            self._built[name] = self._build[name]()
+            self._built[name] = self._cell.run(self._build[name])
             self.widget.children = list(self._built.values())
 
 

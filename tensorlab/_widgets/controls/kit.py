@@ -24,9 +24,10 @@ class Kit:
 
     def make(self, kind: str, *classes: str, **traits: Any) -> Any:
         styled = [f"tl-{name}" for name in classes]
-        return self.own(
-            getattr(ipywidgets, kind)(layout=self._layout, _dom_classes=styled, **traits)
-        )
+        stock = getattr(ipywidgets, kind)
+        if "tooltip" in traits and not hasattr(stock, "tooltip"):  # ipywidgets 7
+            traits["description_tooltip"] = traits.pop("tooltip")
+        return self.own(stock(layout=self._layout, _dom_classes=styled, **traits))
 
     def row(self, children: Iterable[Any], *classes: str) -> Any:
         return self.make("HBox", "row", *classes, children=list(children))

@@ -117,7 +117,7 @@ export default defineView("graph", ({ el, send }) => {
   stage.addEventListener("pointerleave", tip.hide);
   stage.addEventListener("wheel", (event) => {
     const isZoom = event.ctrlKey || event.metaKey;
-    if (!isZoom && document.activeElement !== stage) return; // until it is clicked, the notebook scrolls
+    if (!isZoom && stage.getRootNode().activeElement !== stage) return; // until it is clicked, the notebook scrolls
     event.preventDefault();
     if (isZoom) zoomBy(Math.exp(-clamp(event.deltaY, -40, 40) / 150), pointed(event));
     else panBy(event.deltaX, event.deltaY);

@@ -48,7 +48,7 @@ export function defineView(name, setup) {
     sizes.observe(root);
     const themes = new MutationObserver(redraw);
     themes.observe(document.body, {
-      attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind"],
+      attributeFilter: ["data-jp-theme-light", "data-vscode-theme-kind", "data-theme"],
     });
 
     return () => {

@@ -7,16 +7,17 @@ export function mindThePage(el, signal) {
       type,
       (event) => {
         const app = el.closest(".tl-app");
-        if (app?.contains(event.target)) listener(event, app);
+        const [target] = event.composedPath(); // marimo puts the widget in a shadow root
+        if (app?.contains(target)) listener(event, target, app);
       },
       { capture: true, signal },
     );
 
   // Or Notebook 7 takes the arrow keys from a slider, and "d d" on a button deletes the cell.
-  listen("focusin", ({ target }) => target.setAttribute("data-lm-suppress-shortcuts", "true"));
+  listen("focusin", (_, target) => target.setAttribute("data-lm-suppress-shortcuts", "true"));
 
-  listen("keydown", (event, app) => {
-    const { key, code, keyCode, ctrlKey, metaKey, shiftKey, target } = event;
+  listen("keydown", (event, target, app) => {
+    const { key, code, keyCode, ctrlKey, metaKey, shiftKey } = event;
     if ((ctrlKey || metaKey) && key.toLowerCase() === "s") {
       // Saving is the one shortcut that stays the notebook's.
       const same = { key, code, keyCode, ctrlKey, metaKey, shiftKey, bubbles: true, cancelable: true };
@@ -28,8 +29,8 @@ export function mindThePage(el, signal) {
   });
 
   // The second half of a double click may land on a button that the first half put there.
-  listen("click", (event) => {
-    const actsOnce = event.target.closest(".tl-primary, [class*='tl-files-'] button");
+  listen("click", (event, target) => {
+    const actsOnce = target.closest(".tl-primary, [class*='tl-files-'] button");
     if (actsOnce && event.detail > 1) event.stopPropagation();
   });
 }

@@ -120,7 +120,7 @@ export default defineView("heatmap", ({ el, send, redraw }) => {
     (event) => {
       // The wheel scrolls the notebook, unless the user has turned to the heatmap or is pinching.
       const place = locate(event);
-      if (!place || !(event.ctrlKey || document.activeElement === panesBox)) return;
+      if (!place || !(event.ctrlKey || panesBox.getRootNode().activeElement === panesBox)) return;
       event.preventDefault();
       zoom(Math.exp(clamp(event.deltaY, -60, 60) / 150), place);
     },

@@ -1,0 +1,1 @@
+"""marimo shows anywidgets but no stock ipywidgets, so there one anywidget draws them all."""
