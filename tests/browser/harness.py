@@ -67,7 +67,7 @@ def jupyter(folder):
     from playwright.sync_api import sync_playwright
 
     executable = find_browser()
-    with _server(Path(folder)) as (url, token), sync_playwright() as playwright:
+    with lab_server(Path(folder)) as (url, token), sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=executable, args=_BROWSER_FLAGS.split()
         )
@@ -78,7 +78,8 @@ def jupyter(folder):
 
 
 @contextmanager
-def _server(folder):
+def lab_server(folder, **variables):
+    """JupyterLab, with more environment variables. Gives its address and its token."""
     (folder / "root").mkdir(parents=True, exist_ok=True)
     places = {name: folder / name.lower() for name in _FOLDERS}
     for name, values in _SETTINGS.items():
@@ -86,18 +87,32 @@ def _server(folder):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(values))
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    environment = os.environ | {name: str(place) for name, place in places.items()} | {"PATH": path}
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port, token = probe.getsockname()[1], secrets.token_hex(16)
+    variables |= {name: str(place) for name, place in places.items()} | {"PATH": path}
+    port, token = free_port(), secrets.token_hex(16)
     command = [sys.executable, "-m", "jupyterlab", *_SERVER_FLAGS.split(), f"--port={port}"]
     command += [f"--IdentityProvider.token={token}", f"--ServerApp.root_dir={folder / 'root'}"]
+    url = f"http://127.0.0.1:{port}"
+    with serving(command, variables, folder, f"{url}/api/status?token={token}"):
+        yield url, token
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(command, variables, folder, status_url):
+    """Run a server in `folder` for the length of the block, which starts once it answers."""
     log = folder / "server.log"
     with log.open("w") as output:
-        server = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+        server = subprocess.Popen(
+            command, env=os.environ | variables, cwd=folder, stdout=output, stderr=output
+        )
     try:
-        _wait_for(server, f"http://127.0.0.1:{port}/api/status?token={token}", log)
-        yield f"http://127.0.0.1:{port}", token
+        _wait_for(server, status_url, log)
+        yield
     finally:
         server.terminate()
         try:
@@ -114,7 +129,7 @@ def _wait_for(server, url, log):
             return opener.open(url, timeout=5).close()
         except OSError:
             time.sleep(0.2)
-    raise RuntimeError(f"JupyterLab did not start:\n{log.read_text()}")
+    raise RuntimeError(f"the server did not start:\n{log.read_text()}")
 
 
 class Jupyter:
