@@ -5,7 +5,7 @@ What only some calls need is imported inside them, to keep `import tensorlab` qu
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import pandas as pd
@@ -43,6 +43,7 @@ from tensorlab._targets import choose_target
 if TYPE_CHECKING:
     from tensorlab._api.filler import FillerLike
     from tensorlab._optimize.repair.steps import Step
+    from tensorlab._render.cards import Card
     from tensorlab._widgets.inspector import Inspector
 
 Schemes = str | Scheme | Iterable[str | Scheme] | None
@@ -808,14 +809,17 @@ class Model:
     # Display and pickling
 
     def __repr__(self) -> str:
-        from tensorlab._render.cards import model_card
-
-        return model_card(self._graph, self._changes).text()
+        return self._card.text()
 
     def _repr_html_(self) -> str:
+        return self._card.html()
+
+    @cached_property
+    def _card(self) -> "Card":
+        """Kept, as a notebook asks for both forms and the cost in it takes a while."""
         from tensorlab._render.cards import model_card
 
-        return model_card(self._graph, self._changes).html()
+        return model_card(self._graph, self._changes)
 
     def _ipython_key_completions_(self) -> list[str]:
         return [key for key in self if isinstance(key, str)]

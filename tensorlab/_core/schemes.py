@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal, NamedTuple, TypeVar
 
 from tensorlab._core.dtypes import DTYPES, DType
@@ -108,6 +109,8 @@ class Scheme:
         >>> tl.Scheme.parse("int8/asym/percentile99.9").percentile
         99.9
         """
+        if isinstance(text, str):
+            return _parsed(cls, text)
         return text if isinstance(text, Scheme) else cls(text)
 
     @property
@@ -130,6 +133,12 @@ class Scheme:
 
     def __repr__(self) -> str:
         return f"Scheme({str(self)!r})"
+
+
+@lru_cache(maxsize=256)
+def _parsed(kind: type[Scheme], text: str) -> Scheme:
+    """Overrides spell the same few schemes thousands of times."""
+    return kind(text)
 
 
 def stored_type(scheme: Scheme) -> DType:

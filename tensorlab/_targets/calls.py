@@ -71,13 +71,17 @@ class Call:
     def option(self, name: str, default: Any = None) -> Any:
         return self.op.option(name, default)
 
-    @cached_property
+    @property
     def main(self) -> int:
         """The position of the operand whose type chooses the kernel."""
         if affine := (rule := rule_of(self.op)).affine:
             return affine[0]
-        data = (at for at in range(len(self.op.inputs)) if rule.operand(at).role != "parameter")
-        return _MAIN_OPERAND.get(self.op.type, next(data, OUTPUT))
+        if self.op.type in _MAIN_OPERAND:
+            return _MAIN_OPERAND[self.op.type]
+        for at in range(len(self.op.inputs)):
+            if rule.operand(at).role != "parameter":
+                return at
+        return OUTPUT
 
     @cached_property
     def dtype(self) -> str:
