@@ -50,7 +50,7 @@ _Parts = list[tuple[int, Array]]
 
 class _Piece(NamedTuple):
     row: int
-    count: int
+    size: int
     summarize: Callable[[], Array]
 
 
@@ -109,7 +109,7 @@ def _add_tiny(placed: list[_Placed], totals: Array) -> _Parts:
 def _tasks(placed: list[_Placed]) -> list[Callable[[], _Parts]]:
     pieces = (piece for request, start in placed for piece in _pieces(request, start))
     limit = share_of(sum(request.data.count for request, _ in placed), PIECE, _TASK)
-    batches = batched(pieces, limit, lambda piece: piece.count + _PIECE_OVERHEAD)
+    batches = batched(pieces, limit, lambda piece: piece.size + _PIECE_OVERHEAD)
     return [partial(_summarize_pieces, batch) for batch in batches]
 
 

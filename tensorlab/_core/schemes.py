@@ -109,8 +109,8 @@ class Scheme:
         >>> tl.Scheme.parse("int8/asym/percentile99.9").percentile
         99.9
         """
-        if isinstance(text, str):
-            return _parsed(cls, text)
+        if isinstance(text, str) and cls is Scheme:
+            return _parsed(text)
         return text if isinstance(text, Scheme) else cls(text)
 
     @property
@@ -136,9 +136,9 @@ class Scheme:
 
 
 @lru_cache(maxsize=256)
-def _parsed(kind: type[Scheme], text: str) -> Scheme:
+def _parsed(text: str) -> Scheme:
     """Overrides spell the same few schemes thousands of times."""
-    return kind(text)
+    return Scheme(text)
 
 
 def stored_type(scheme: Scheme) -> DType:
