@@ -51,6 +51,11 @@ async function render({ model: stage, el, host }) {
   }
 
   await filler(el)([stage.get("root")]);
+
+  // marimo scrolls an output of over 610 px, which would hide the tensor's pictures.
+  const output = el.getRootNode().host?.closest(".output-area");
+  output?.style.setProperty("max-height", "none");
+  return () => output?.style.removeProperty("max-height");
 }
 
 /** All that a control needs of its model. */
