@@ -25,8 +25,8 @@ class Kit:
     def make(self, kind: str, *classes: str, **traits: Any) -> Any:
         styled = [f"tl-{name}" for name in classes]
         stock = getattr(ipywidgets, kind)
-        if "tooltip" in traits and not hasattr(stock, "tooltip"):  # ipywidgets 7
-            traits["description_tooltip"] = traits.pop("tooltip")
+        if "tooltip" in traits:
+            traits[_tooltip_trait(stock)] = traits.pop("tooltip")
         return self.own(stock(layout=self._layout, _dom_classes=styled, **traits))
 
     def row(self, children: Iterable[Any], *classes: str) -> Any:
@@ -135,3 +135,12 @@ def set_options(menu: Any, options: Sequence[Any], value: Any) -> None:
         if tuple(menu.options) != tuple(options):
             menu.options = options
         menu.value = value
+
+
+def set_tooltip(widget: Any, text: str) -> None:
+    setattr(widget, _tooltip_trait(type(widget)), text)
+
+
+def _tooltip_trait(stock: type) -> str:
+    """In ipywidgets 7 only a button has `tooltip`."""
+    return "tooltip" if hasattr(stock, "tooltip") else "description_tooltip"

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from tensorlab._targets import TARGETS
-from tensorlab._widgets.controls.kit import Kit, set_options, show_if
+from tensorlab._widgets.controls.kit import Kit, set_options, set_tooltip, show_if
 from tensorlab._widgets.controls.sources import Then, data_field, reference_field
 from tensorlab._widgets.state import InspectorState
 
@@ -36,7 +36,7 @@ def optimize_bar(kit: Kit, state: InspectorState) -> Any:
         )
         for choice, label in _CHOICES.items()
     }
-    menus["allow"].tooltip = "Give more bits to the layers that need them most (allow=)"
+    set_tooltip(menus["allow"], "Give more bits to the layers that need them most (allow=)")
     drop_in = kit.input(
         "Checkbox", optimizing.set_drop_in, "drop-in", indent=False,
         description="Drop-in replacement",

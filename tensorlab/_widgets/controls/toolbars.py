@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorlab._formats.c_arrays import has_c_suffix
 from tensorlab._widgets.controls.files import FileControls, unquoted
-from tensorlab._widgets.controls.kit import Kit, set_options
+from tensorlab._widgets.controls.kit import Kit, set_options, set_tooltip
 from tensorlab._widgets.state import InspectorState
 from tensorlab._widgets.views.chrome.title import TitleView
 
@@ -66,6 +66,6 @@ def table_bar(kit: Kit, state: InspectorState) -> Any:
     roles = kit.input("Dropdown", setter("role"), "roles")
     files = FileControls(kit, state, "Export", state.writing.export_stats)
     files.suggest("stats.csv")
-    files.path.tooltip = "Statistics of every constant, as .csv, .xlsx, .parquet or .json"
+    set_tooltip(files.path, "Statistics of every constant, as .csv, .xlsx, .parquet or .json")
     kit.follow(["model"], show)
     return kit.row([search, types, roles, files.widget], "ruled")
