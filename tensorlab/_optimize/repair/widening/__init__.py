@@ -22,10 +22,6 @@ from tensorlab._optimize.repair.widening.survey import Survey
 
 Polish = Callable[[Search], None]
 
-_GAINS = {
-    "equalize wide readers": recipes.with_even_outputs,
-    "smooth wide inputs": recipes.with_smooth_inputs,
-}
 _WORTH_MORE_OPERATORS = 0.5
 """In decibels."""
 _OVERDRAFT = 0.01
@@ -170,7 +166,12 @@ class _Widener:
             gain = found.score.sqnr - search.best.score.sqnr
             return gain >= _WORTH_MORE_OPERATORS and search.is_better(found)
 
-        for name, rewrite in _GAINS.items() if parts[1] else ():
+        noisy = self._survey.noisy_layer_inputs(trial.widths)
+        steps: dict[str, Callable[..., tuple[Recipe, Wide] | None]] = {
+            "smooth wide inputs": partial(recipes.with_smooth_inputs, more=noisy),
+            "equalize wide readers": recipes.with_even_outputs,
+        }
+        for name, rewrite in steps.items():
             if search.best.score.sqnr >= enough:
                 return
             if search.attempt(name, partial(make, rewrite), is_wanted) and proposed:

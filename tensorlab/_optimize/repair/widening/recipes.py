@@ -72,16 +72,18 @@ def with_even_outputs(search: Search, recipe: Recipe, wide: Wide) -> tuple[Recip
     return result[0], {**wide, **muls}
 
 
-def with_smooth_inputs(search: Search, recipe: Recipe, wide: Wide) -> tuple[Recipe, Wide] | None:
-    """SmoothQuant in a wide MUL, where a wide tensor goes to 8-bit layers."""
-    editor = Editor(recipe.source)
-    layers = [layer for layer in editor.layers() if layer.operands[0] in wide]
-    sources = {layer.operands[0] for layer in layers}
+def with_smooth_inputs(
+    search: Search, recipe: Recipe, wide: Wide, more: Wide
+) -> tuple[Recipe, Wide] | None:
+    """SmoothQuant in a wide MUL, where 8-bit layers read a wide tensor, or one of `more`."""
+    layers, able = list(Editor(recipe.source).layers()), {**wide, **more}
+    sources = {layer.operands[0] for layer in layers if layer.operands[0] in able}
     sources -= {layer.operands[0] for layer in layers if layer.node.op.outputs[0] in wide}
     if not sources:
         return None
     rewrite = fully_reported(partial(smooth_inputs, tensors=sorted(sources)))
-    return _rewritten(search, recipe, rewrite, wide, min(map(wide.__getitem__, sources)))
+    wide = {**wide, **{index: able[index] for index in sorted(sources)}}
+    return _rewritten(search, recipe, rewrite, wide, min(map(able.__getitem__, sources)))
 
 
 def describe(recipe: Recipe, wide: Wide) -> str:

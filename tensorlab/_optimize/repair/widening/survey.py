@@ -28,6 +28,7 @@ _PER_MAC = 1, 4, 8
 _PER_BYTE = 4
 """Of constants, and of activations that are written or converted."""
 _BYTES = 1, 2, 4
+_NOTICEABLE = 0.01
 _ENOUGH_STEPS = 32
 """What int16 must give the smallest part of an output, or float is used if it is allowed."""
 
@@ -83,6 +84,17 @@ class Survey:
                     able = set.intersection(*(self._at_least_as_wide(unit) for unit in units))
                     if width := (min if is_enough else max)(able, default=None):
                         yield {u: width for u in units if width in self.network.units[u].widths[1:]}
+
+    def noisy_layer_inputs(self, widths: Widths) -> dict[int, Width]:
+        """What only layers read, and is worth computing wide in order to be smoothed for them."""
+        least, found = _NOTICEABLE * self.network.estimate(widths).noise, {}
+        for at, (node, *others) in enumerate(self.groups):
+            unit, index = self.network.units[at], node.op.outputs[0]
+            is_free = not (others or at in widths or unit.is_last_resort) and unit.widths[1:]
+            readers = set(self.editor.readers(index))
+            if is_free and unit.noises[0] > least and readers and readers <= self._layers.keys():
+                found[index] = unit.widths[1]
+        return found
 
     def _at_least_as_wide(self, unit: int) -> set[Width]:
         """The widths that a unit can have, or has exceeded already."""
