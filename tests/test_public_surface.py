@@ -67,7 +67,7 @@ sys.modules["tensorlab"].open(sys.argv[1]).tensors
 print(*sys.modules)
 """
     loaded = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
-    jobs = "_optimize _runtime _widgets _render _passes.editor _analysis.lint _analysis.cost"
+    jobs = "_numerics.tensor _optimize _runtime _widgets _render _passes.editor _analysis.lint"
     assert "tensorlab._commands.magics" in loaded
     assert not {f"tensorlab.{name}" for name in jobs.split()} & set(loaded)
 

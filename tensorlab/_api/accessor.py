@@ -16,7 +16,6 @@ from tensorlab._core.layouts import Layout
 from tensorlab._core.quantization import Quantization
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.dumps.write.writer import Destination, DumpReport, write_tensor
-from tensorlab._numerics import arrays
 
 if TYPE_CHECKING:
     from tensorlab._widgets.inspector import TensorViewer
@@ -155,6 +154,8 @@ class Accessor:
         >>> q.attrs["stored_dtype"], int(q.min()), int(q.max()), q.tl.quantization
         ('int4', -8, 7, Quantization(block32, 2048 scales))
         """
+        from tensorlab._numerics import arrays
+
         return arrays.quantize(self._array, Scheme.parse(scheme), target, dim, clip)
 
     def fake_quantize(
@@ -179,6 +180,8 @@ class Accessor:
         >>> y.values.tolist(), y.attrs["fake_quantize"]["levels"]
         ([0.0, 25.0, 50.0, 100.0], 5)
         """
+        from tensorlab._numerics import arrays
+
         bounds = input_low, input_high, output_low, output_high
         return arrays.fake_quantize(self._array, levels, bounds, dtype, ties)
 
@@ -190,6 +193,8 @@ class Accessor:
         >>> bounds["levels"], float(bounds["input_low"]), float(bounds["input_high"])
         (256, -5.0, 122.5)
         """
+        from tensorlab._numerics import arrays
+
         return arrays.to_bounds(self._array)
 
     def from_bounds(
@@ -214,6 +219,8 @@ class Accessor:
         """
         low = input_low if output_low is None else output_low
         high = input_high if output_high is None else output_high
+        from tensorlab._numerics import arrays
+
         bounds = input_low, input_high, low, high
         return arrays.fake_quantize(self._array, levels, bounds, dtype, ties, as_codes=True)
 
@@ -243,6 +250,8 @@ class Accessor:
         >>> len(w.tl.quantize("int8").tl.error(w, by="channel"))
         32
         """
+        from tensorlab._numerics import arrays
+
         return arrays.error(self._array, reference, by)
 
     def show(self, *, reference: xr.DataArray | Array | None = None) -> "TensorViewer":
