@@ -11,7 +11,7 @@ from tensorlab._optimize.devices import refuse_what_fails, unreadable_halves, wi
 from tensorlab._optimize.integer_model import quantize_integer
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._passes.context import Inherited
-from tensorlab._passes.inheriting import inherit
+from tensorlab._passes.inheriting import inherit, with_trained_weights
 from tensorlab._passes.lowering import lower_floats
 from tensorlab._passes.overrides import parse_overrides, resolve_overrides, weights_meant
 from tensorlab._passes.rewrites.mediapipe import with_builtin_twins
@@ -26,7 +26,7 @@ Built = tuple[Graph, list[Change]]
 def run_pipeline(graph: Graph, options: QuantizeOptions) -> Built:
     graph, replaced = with_builtin_twins(graph)
     graph, fixed = with_fixed_batch(graph, TARGETS[choose_target(options.target, graph.target)])
-    graph, inherited, undone = inherit(graph) if options.is_integer else (graph, Inherited(), [])
+    graph, inherited, undone = (inherit if options.is_integer else with_trained_weights)(graph)
     result, changes = _run_stages(graph, options, inherited)
     if result is not graph:
         refuse_what_fails(result)
@@ -53,7 +53,13 @@ def _run_stages(graph: Graph, options: QuantizeOptions, inherited: Inherited) ->
     dynamic = options.activations == "dynamic"
     schemes = unreadable_halves(graph, TARGETS[target]) | schemes
     graph, changes = quantize_weights(
-        graph, schemes, target=target, dynamic=dynamic, settled=settled, executor=executor
+        graph,
+        schemes,
+        target=target,
+        dynamic=dynamic,
+        settled=settled,
+        trained=inherited.scales,
+        executor=executor,
     )
     return graph, lowered + changes
 

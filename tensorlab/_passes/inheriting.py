@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tensorlab._core.graph import Change, Graph, Key, Subgraph
+from tensorlab._core.quantization import Quantization
 from tensorlab._formats.constants import fault_of
 from tensorlab._formats.grids import CONVERSIONS, grid_of
 from tensorlab._ops.operators import rule_of
@@ -21,7 +22,7 @@ _BOUNDED = {
 }
 
 
-def _integer_types(graph: Graph) -> set[str]:
+def integer_types(graph: Graph) -> set[str]:
     """The types of the quantized activations that operators compute; none in a float model."""
     return {
         subgraph.tensors[index].dtype.name
@@ -45,7 +46,7 @@ def inherit(graph: Graph) -> tuple[Graph, Inherited, list[Change]]:
             moved |= {(number, old): (number, new) for old, new in marked.moved.items()}
             graph = editor.finish() if marked.levels else graph
             changes += editor.changes
-    types = tuple(sorted(_integer_types(graph)))
+    types = tuple(sorted(integer_types(graph)))
     if not types and graph is given:
         return graph, Inherited(), []
     levels = dict(_stored_levels(graph)) | levels
@@ -56,6 +57,18 @@ def inherit(graph: Graph) -> tuple[Graph, Inherited, list[Change]]:
     ranges = {key: each.range for key, each in levels.items() if key not in scales}
     _spread_backward(graph, ranges)
     return graph, Inherited(types, ranges, _implied(graph, ranges), scales, moved), changes
+
+
+def with_trained_weights(graph: Graph) -> tuple[Graph, Inherited, list[Change]]:
+    """Only the markers of constants are folded, which lets the layers read them as weights."""
+    scales, changes = dict[Key, Quantization](), list[Change]()
+    for number in range(len(graph.subgraphs)):
+        if _may_have_markers(graph, number):
+            marked = fold_markers(editor := Editor(graph, number), only_constants=True)
+            if marked.levels:
+                scales |= {(number, index): each.grid for index, each in marked.levels.items()}
+                graph, changes = editor.finish(), changes + editor.changes
+    return graph, Inherited(scales=scales), changes
 
 
 def _may_have_markers(graph: Graph, number: int) -> bool:

@@ -56,9 +56,11 @@ class Marked:
     """The tensor that took the place of each one that is gone."""
 
 
-def fold_markers(editor: Editor) -> Marked:
+def fold_markers(editor: Editor, *, only_constants: bool = False) -> Marked:
     """Remove the markers. Weights take the rounded values; activations only note their grid."""
     marked, markers = Marked(), dict(_markers(editor))
+    if only_constants:
+        markers = {node: each for node, each in markers.items() if _marks_constant(editor, node)}
     for node in editor.nodes("DEQUANTIZE"):
         if node in markers and (quantize := editor.producer(codes := node.op.inputs[0])):
             editor.set_input(node, 0, quantize.op.inputs[0])  # the pair is now one node
@@ -91,6 +93,12 @@ def _markers(editor: Editor) -> Iterator[tuple[Node, Levels]]:
             grid = quantization_of(editor.graph, (editor.number, source))
             if is_pair and editor.is_float(maker.op.input(0)) and grid and is_usable(grid):
                 yield node, Levels.of(grid, editor.tensors[source].dtype)
+
+
+def _marks_constant(editor: Editor, node: Node) -> bool:
+    first = editor.producer(node.op.inputs[0]) if node.op.type == "DEQUANTIZE" else node
+    is_inner = node.op.outputs[0] not in editor.outputs
+    return first is not None and is_inner and editor.is_constant(first.op.inputs[0])
 
 
 def is_usable(grid: Quantization) -> bool:

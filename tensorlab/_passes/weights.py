@@ -16,13 +16,15 @@ from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import FLOAT32, TargetName
 from tensorlab._core.errors import warn
 from tensorlab._core.graph import Change, Graph, Key, Tensor
-from tensorlab._core.schemes import Scheme, stored_type
+from tensorlab._core.quantization import Quantization
+from tensorlab._core.schemes import Scheme, family_of, stored_type
 from tensorlab._formats.constants import load
 from tensorlab._formats.scales import block_tables
 from tensorlab._formats.workers import run_shared
 from tensorlab._numerics.codecs import codec_for
 from tensorlab._numerics.fitting import Fit, fit
 from tensorlab._numerics.gptq import uncompensated
+from tensorlab._numerics.recoding import recode
 from tensorlab._numerics.tensor import encoded, groups_for, loss_of
 from tensorlab._passes.constants import Constant
 from tensorlab._passes.wiring import WeightWiring
@@ -85,9 +87,13 @@ def quantize_weights(
     target: TargetName,
     dynamic: bool = False,
     settled: Mapping[Key, SettledWeight] = MappingProxyType({}),
+    trained: Mapping[Key, Quantization] = MappingProxyType({}),
     executor: Executor | None = None,
 ) -> tuple[Graph, list[Change]]:
-    """The model with these schemes, and a report. `settled` beats `schemes`."""
+    """The model with these schemes, and a report. `settled` beats `schemes`.
+
+    `trained` has the grids on which some weights lie already.
+    """
     report: dict[Key, tuple[str, str]] = {}
     jobs: list[_FitTask] = []
     ready: dict[Key, TensorData] = {}
@@ -103,13 +109,23 @@ def quantize_weights(
         if not data and (other := _stand_in(const, scheme, target, dynamic)):
             scheme, reason = other, f"{TARGETS[target].title} cannot decode {scheme}"
         report[key] = SettledWeight(scheme, reason).change
-        if data:
+        if data := data or _recoded(const, trained.get(key), scheme, target):
             ready[key] = data
         else:
             jobs.append(_FitTask(key, uncompensated(scheme), const.channel_axis))
     results = _quantize_all(graph, jobs, target, executor, report) | ready
     result = _install(graph, results, target, dynamic, report)
     return result, list(_changes(graph, report))
+
+
+def _recoded(
+    const: Constant, old: Quantization | None, scheme: Scheme, target: TargetName
+) -> TensorData | None:
+    """On the old grid, if the scheme has plain integers and no method for a new one."""
+    if not old or family_of(scheme) != "integer" or scheme.block_size or scheme.method != "minmax":
+        return None
+    found = recode(load(const.graph, const.key), old, scheme, const.channel_axis, target)
+    return found and found[0]
 
 
 def _stand_in(const: Constant, scheme: Scheme, name: TargetName, dynamic: bool) -> Scheme | None:

@@ -165,3 +165,13 @@ def test_mobilenet_v1_runs_on_tflite_micro():
         layer = q.extract([source], [result]).run(old[source].tl.real().values).outputs[0].values
         steps = np.abs(layer.astype(int) + 128 - old[result].values)
         assert np.mean(steps <= 1) > 0.97
+
+
+@pytest.mark.parametrize("mark", [fake, pair])
+def test_marked_weights_keep_their_codes_when_activations_stay_float(mark):
+    m = trained(mark)
+    q = m.quantize("int8")
+    assert q.info("w").dtype == q.info("v").dtype == "int8"
+    assert np.array_equal(q["w"].values, np.round(m["w"].values / 0.01))
+    assert np.allclose(litert(m, [DATA[0]])[0], litert(q, [DATA[0]])[0], atol=1e-6)
+    assert m.quantize("int4").info("w").dtype == "int4"
