@@ -2,7 +2,6 @@
 
 import _thread
 import gc
-import importlib.util
 import os
 import pickle
 import signal
@@ -168,8 +167,7 @@ def test_a_scratch_file_that_was_cleaned_away_is_written_again():
 
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
-    cnn()  # the schema is found by `find_spec` too, once
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
     with pytest.raises(ImportError, match=r"pip install .*\[run\]"):
         cnn().run(np.zeros((1, 8, 8, 3), np.float32))
 
