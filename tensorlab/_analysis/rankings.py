@@ -5,9 +5,9 @@ paired by likeness before they are measured.
 """
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,8 @@ _RANKINGS = {
     "NON_MAX_SUPPRESSION_V5": (2, 0),
     DETECTION: (3, 1),
 }
+
+K = TypeVar("K", Key, int)
 
 
 class RankedTensor(NamedTuple):
@@ -66,6 +68,22 @@ def ranked_tensors(graph: Graph, number: int) -> dict[Key, RankedTensor]:
     }
 
 
+def ranked_outputs(graph: Graph, outputs: Sequence[Key]) -> dict[int, RankedTensor]:
+    """Those that are ranked lists, by their position."""
+    ranked = ranked_tensors(graph, outputs[0][0])
+    return {at: ranked[key] for at, key in enumerate(outputs) if key in ranked}
+
+
+def in_matching_order(
+    ranked: Mapping[int, RankedTensor], reference: Sequence[TensorData], other: Sequence[TensorData]
+) -> Sequence[TensorData]:
+    """`with_rows_matched` for lists of outputs."""
+    if not ranked:
+        return other
+    sides = dict(enumerate(reference)), dict(enumerate(other))
+    return list(with_rows_matched(ranked, ranked, *sides).values())
+
+
 def _row_axis(subgraph: Subgraph, source: int, axis: int, output: int) -> int | None:
     before, after = subgraph.tensors[source].shape, subgraph.tensors[output].shape
     if before == after:
@@ -78,14 +96,14 @@ def _row_axis(subgraph: Subgraph, source: int, axis: int, output: int) -> int | 
 
 
 def with_rows_matched(
-    ranked: Mapping[Key, RankedTensor],
-    outputs: Collection[Key],
-    reference: Mapping[Key, TensorData],
-    other: Mapping[Key, TensorData],
-) -> dict[Key, TensorData]:
+    ranked: Mapping[K, RankedTensor],
+    outputs: Collection[K],
+    reference: Mapping[K, TensorData],
+    other: Mapping[K, TensorData],
+) -> dict[K, TensorData]:
     """`other`, with the rows of its ranked tensors in the order of the reference's likest ones."""
     result = dict(other)
-    groups: dict[tuple[int, int, int], dict[Key, int]] = {}
+    groups: dict[tuple[int, int, int], dict[K, int]] = {}
     for key in ranked.keys() & reference.keys() & other.keys():
         (ranking, axis, _), shape = ranked[key], reference[key].shape
         if (

@@ -17,7 +17,7 @@ from tensorlab._analysis.compare.alignment import Alignment
 from tensorlab._analysis.diagnose.branches import by_branches
 from tensorlab._analysis.diagnose.inquiry import Inquiry
 from tensorlab._analysis.diagnose.observations import Observation
-from tensorlab._analysis.diagnose.outputs import BothModels, Part, Totals, Yardstick
+from tensorlab._analysis.diagnose.outputs import BothModels, Totals, Yardstick
 from tensorlab._analysis.diagnose.twin import Twin
 from tensorlab._analysis.diagnose.verdict import Row, summarize, verdict_of
 from tensorlab._analysis.tables import operator_at, printable, typed_frame
@@ -69,14 +69,14 @@ def investigate(
     with BothModels(aligned, kernels, first) as both:
         if reason := both.model.reason:
             warn(f"{model.name} was simulated in float: {reason}")
-        totals = Totals(Yardstick(both.positions, list(map(Part, range(len(both.positions))))))
+        totals = Totals(Yardstick.of(both.model.entry, both.positions))
         for sample in track(chain([first], stream), "Running both models", sample_count(data)):
             totals.add(both(sample))
-        twin = Twin(aligned, rules)
+        twin = Twin(aligned, rules, first)
         totals.yardstick = by_branches(twin, totals.held, totals.yardstick)
         inquiry = Inquiry(twin, both, totals, executor)
         rows, mended = inquiry.rows() if inquiry.noise and not verdict_only else ([], math.inf)
-    verdict = verdict_of(totals, inquiry.worst_part)
+    verdict = verdict_of(twin, totals, inquiry.worst_part)
     table = typed_frame((_cells(twin, row) for row in rows), COLUMNS)
     table.attrs = {
         "verdict": verdict,

@@ -26,9 +26,15 @@ class Fixes:
 
     def recalibrate(self, key: Key, ends: tuple[float, float]) -> str:
         """For a range that does not suit the data."""
-        if pinned := self.pin(key, ends):
-            return f"Calibrate on data like this, or set the range: {pinned}."
-        return "Calibrate on data like this."
+        data = "data like this"
+        if self._twin.states:
+            data = "a stream like this, from tl.stream, so that the state builds up"
+        pinned = self.pin(key, ends)
+        return (
+            f"Calibrate on {data}, or set the range: {pinned}."
+            if pinned
+            else f"Calibrate on {data}."
+        )
 
     def pin(self, key: Key, ends: tuple[float, float]) -> str | None:
         original = self._twin.originals.get(key)

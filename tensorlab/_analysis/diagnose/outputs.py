@@ -1,7 +1,7 @@
 """How far the model's outputs are from the reference's, on all the data and on a held part."""
 
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,13 +11,14 @@ import numpy as np
 from tensorlab._analysis.compare.activations import sample_for_b
 from tensorlab._analysis.compare.alignment import Alignment
 from tensorlab._analysis.compare.matching import Pair
+from tensorlab._analysis.rankings import RankedTensor, in_matching_order, ranked_outputs
 from tensorlab._analysis.sensitivity.metrics import energies, mean_sqnr, metric_for
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.errors import ArgumentError
 from tensorlab._core.graph import Graph
 from tensorlab._ops.entry import Entry
-from tensorlab._runtime.frames import Sample, frame_of, output_ends, refuse_nan, state_positions
+from tensorlab._runtime.frames import Sample, frame_of, output_ends, refuse_nan
 from tensorlab._runtime.session import Session
 
 MAX_HELD = 64
@@ -58,16 +59,27 @@ class Yardstick(NamedTuple):
     positions: Sequence[int]
     """Where the judged outputs are among the model's."""
     parts: Sequence[Part]
+    ranked: Mapping[int, RankedTensor]
+    """By their place among the judged outputs."""
 
-    def judged(self, outputs: Sequence[TensorData]) -> list[Array]:
-        return [outputs[at].real() for at in self.positions]
+    @classmethod
+    def of(cls, model: Entry, positions: Sequence[int]) -> "Yardstick":
+        ranked = ranked_outputs(model.graph, [model.outputs[at] for at in positions])
+        return cls(positions, list(map(Part, range(len(positions)))), ranked)
+
+    def judged(self, outputs: Sequence[TensorData], wanted: Sequence[Array] = ()) -> list[Array]:
+        """Ranked lists get the order of `wanted`."""
+        chosen: Sequence[TensorData] = [outputs[at] for at in self.positions]
+        if self.ranked:
+            chosen = in_matching_order(self.ranked, list(map(TensorData.of, wanted)), chosen)
+        return [data.real() for data in chosen]
 
     def noises(self, wanted: Sequence[list[Array]], got: Iterable[Sequence[TensorData]]) -> Array:
         """A row for each sample and a column for each part. A column's sum is the part's noise."""
         table = np.array(
             [
                 [energies(part.of(right), part.of(arrays)) for part in self.parts]
-                for right, arrays in zip(wanted, map(self.judged, got), strict=True)
+                for right, arrays in zip(wanted, map(self.judged, got, wanted), strict=True)
             ]
         )
         signal = np.maximum(table[..., 0].sum(0), np.finfo(np.float32).tiny)
@@ -110,10 +122,8 @@ class BothModels(ExitStack):
 def _judged_outputs(
     one: Entry, other: Entry, pairs: Iterable[Pair], sample: Sample
 ) -> tuple[list[int], list[int]]:
-    """Their positions in each model. A stream's state counts by its effect on later frames."""
-    judged = list(metric_for(one.graph, one.outputs, "sqnr").judged)
-    state = {given for _, given in state_positions(one, sample)}
-    judged = [at for at in judged if at not in state] or judged
+    """Their positions in each model."""
+    judged = list(metric_for(one.graph, one.outputs, "sqnr").without_state(one, sample).judged)
     twins, positions = {pair.a: pair.b for pair in pairs if pair.b in other.outputs}, []
     for at in judged:
         twin = twins.get(one.outputs[at])
@@ -145,7 +155,7 @@ class Totals:
     _random: random.Random = field(default_factory=lambda: random.Random(0))
 
     def add(self, run: Run) -> None:
-        got = self.yardstick.judged(run.got)
+        got = self.yardstick.judged(run.got, run.wanted)
         self._energies += np.array(list(map(energies, run.wanted, got)))
         if self._agreements is not None and _are_classes(got):
             self._agreements += int(got[0].argmax() == run.wanted[0].argmax())

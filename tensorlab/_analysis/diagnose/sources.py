@@ -45,9 +45,20 @@ def together(sources: Iterable[Source]) -> Alterations:
     return Alterations(weights, grids)
 
 
-def find_sources(entry: Entry, target: Target, weights: Mapping[Key, TensorData]) -> list[Source]:
-    """`weights` are the model's constants that differ from the reference's."""
-    return _Ties(entry, target).sources(weights)
+def find_sources(
+    entry: Entry,
+    target: Target,
+    weights: Mapping[Key, TensorData],
+    states: Iterable[tuple[int, int]],
+) -> list[Source]:
+    """`weights` are the model's constants that differ from the reference's.
+
+    `states` pair a tensor that reads a stream's state with one that writes it.
+    """
+    ties = _Ties(entry, target)
+    for read, written in states:
+        ties.carry(read, written)
+    return ties.sources(weights)
 
 
 def data_inputs(op: Operator) -> list[int]:
@@ -71,6 +82,13 @@ class _Ties:
         for op in self._subgraph.operators:
             for index in op.outputs:
                 self._follow(op, index)
+
+    def carry(self, read: int, written: int) -> None:
+        """On one grid, a state is only rounded where it is written."""
+        if written in self._grids and _is_same(self._grids.get(read), self._grids[written]):
+            if self._groups[read] is not self._groups[written]:  # or nothing would round it
+                self._copies.add(read)
+            self._tie(written, read)
 
     def sources(self, weights: Mapping[Key, TensorData]) -> list[Source]:
         found, free = [], dict(weights)

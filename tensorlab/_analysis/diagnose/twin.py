@@ -6,6 +6,7 @@ small alteration of it.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -26,14 +27,16 @@ from tensorlab._ops.operators import fused_activation, rule_of
 from tensorlab._passes.dequantize import Widening
 from tensorlab._passes.editor import Editor
 from tensorlab._passes.integer.restoring import restore_weights
+from tensorlab._passes.integer.state import state_tensors
 from tensorlab._passes.integer.visible import CLAMPS
+from tensorlab._runtime.frames import Sample, frame_of, state_positions
 from tensorlab._targets import Target
 
 
 class Twin:
     """`graph` is the exact twin. With all `sources` applied, it computes what the model should."""
 
-    def __init__(self, aligned: Alignment, target: Target) -> None:
+    def __init__(self, aligned: Alignment, target: Target, sample: Sample) -> None:
         reference, model = aligned.a.entry, aligned.b.entry
         assert reference and model
         self.reference, self.model, self.entry = reference.graph, model.graph, model
@@ -50,7 +53,10 @@ class Twin:
         """How much they differ, as noise relative to the signal."""
         weights = dict(self._differing_constants(aligned))
         self._make_exact()
-        self.sources = find_sources(model, target, weights)
+        self.states = self._states(sample)
+        """On a stream, each tensor that reads a state, with one that writes it."""
+        ends = [(a[1], b[1]) for r, w in self.states for a in self.forms(r) for b in self.forms(w)]
+        self.sources = find_sources(model, target, weights, ends)
 
     def accept(self, sources: list[Source]) -> None:
         """Take the model's values of some constants for the right ones."""
@@ -100,6 +106,12 @@ class Twin:
         name = self.model.tensor(key).name
         short = shortened(name)
         return repr(name) if name and short == name else f"{short!r} (id {key[1]})"
+
+    def _states(self, sample: Sample) -> list[tuple[Key, Key]]:
+        entry, number = self.entry, self.entry.subgraph
+        fed_back = [(entry.inputs[fed][1], at) for fed, at in state_positions(entry, sample)]
+        found = state_tensors(Editor(self.model, number), fed_back) if frame_of(sample) else []
+        return [((number, r), (number, w)) for ends in found for r, w in product(*ends)]
 
     def _differing_constants(self, aligned: Alignment) -> Iterator[tuple[Key, TensorData]]:
         elsewhere = {each.subgraph for each in self.model.signatures} - {self.entry.subgraph}

@@ -44,13 +44,13 @@ class Row(NamedTuple):
     """The output's SQNR if this were the only source."""
 
 
-def verdict_of(totals: Totals, worst_part: float) -> str:
+def verdict_of(twin: Twin, totals: Totals, worst_part: float) -> str:
     """`worst_part` is the SQNR of the output, or the branch of one, that is worst off."""
     sqnr = min(totals.sqnr, worst_part)
     if sqnr >= HEALTHY_SQNR:
         return "healthy"
-    is_whole = len(totals.yardstick.parts) == 1
-    is_usable = is_whole and (totals.agreement or 0) >= USABLE_AGREEMENT and sqnr > 0
+    has_classes = len(totals.yardstick.parts) == 1 and _is_classifier(twin)
+    is_usable = has_classes and (totals.agreement or 0) >= USABLE_AGREEMENT and sqnr > 0
     return "degraded" if sqnr >= RUINED_SQNR or is_usable else "ruined"
 
 
@@ -70,6 +70,8 @@ def summarize(
         first += f", but its worst part has only {decibels(worst_part)}"
     elif totals.agreement is not None and _is_classifier(twin):
         first += f", and the same top-1 for {percent(totals.agreement)} of them"
+    for operator in dict.fromkeys(each.operator for each in totals.yardstick.ranked.values()):
+        first += f" (the rows that {operator} ranked are matched by likeness)"
     if not rows:
         return f"{first}. No tensor accounts for a noticeable part of the error."
     return " ".join([f"{first}.", *_blame(twin, rows, mended, verdict)])
@@ -107,8 +109,9 @@ def _blame(twin: Twin, rows: Sequence[Row], mended: float, verdict: str) -> list
     leading = sorted(filter(causes.__getitem__, causes), key=causes.__getitem__)[:-3:-1]
     commonest = ", then ".join(_PHRASES[cause] for cause in leading)
     after = f"would give {decibels(mended)}" if math.isfinite(mended) else "would remove it"
+    every = {1: "the row", 2: "both rows"}.get(len(rows), f"all {len(rows)} rows")
     return [
         f"No single tensor is to blame: the worst, {where}, accounts for {part} of the error"
         + (f", and the leading cause is {commonest}." if commonest else "."),
-        f"Mending all {count(len(rows), 'row')} below {after}.",
+        f"Mending {every} below {after}.",
     ]

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tensorlab._analysis.evaluate.labels import Labels, check_range, has_background, read_labels
-from tensorlab._analysis.evaluate.predictions import ClassOutput, class_output, holds_whole_numbers
+from tensorlab._analysis.evaluate.predictions import ClassOutput, class_output
 from tensorlab._analysis.evaluate.runner import (
     Contender,
     Evaluation,
@@ -21,6 +21,7 @@ from tensorlab._analysis.evaluate.runner import (
     SampleScores,
 )
 from tensorlab._analysis.evaluate.table import FIGURES, EvaluationTables
+from tensorlab._analysis.judged import judged_outputs
 from tensorlab._analysis.rankings import ranked_tensors
 from tensorlab._analysis.sensitivity.metrics import metric_for, users_value
 from tensorlab._core.data import TensorData
@@ -93,7 +94,7 @@ def evaluated(
         Contender(signature, fed, _twin_outputs(lead, entry, outputs))
         for signature, fed, entry in zip(signatures, feeds, entries, strict=True)
     ]
-    judged = _judged(lead.graph, outputs)
+    judged = judged_outputs(lead.graph, outputs)
     job = Evaluation(contenders, judged, ranked, classes, of_sample, known is not None, kernels)
     measured = SampleScores()
     stream = chain([first], stream)
@@ -197,17 +198,6 @@ def _twin_outputs(lead: Entry, entry: Entry, outputs: Sequence[Key]) -> dict[Key
                 f"that of {lead.graph.name} {wanted.shape}: evaluate the two separately"
             )
     return twins
-
-
-def _judged(graph: Graph, outputs: Sequence[Key]) -> list[Key]:
-    """The outputs that hold real values, if there are any besides indices and counts."""
-    numeric = [key for key in outputs if graph.tensor(key).dtype.is_numeric]
-    real = [key for key in numeric if not holds_whole_numbers(graph, key)]
-    if not numeric:
-        raise UnsupportedError(
-            f"{graph.name} has no numeric output to judge: cut it at one with extract()"
-        )
-    return real or numeric
 
 
 def _class_names(graphs: Sequence[Graph]) -> list[str] | None:

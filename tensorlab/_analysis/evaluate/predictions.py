@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorlab._analysis.judged import holds_whole_numbers, origin
 from tensorlab._analysis.rankings import DETECTION, RankedTensor
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Graph, Key
-from tensorlab._formats.grids import is_encoded
 from tensorlab._ops.inference import dims_of
-
-_SAME_VALUES = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 
 
 class ClassOutput(NamedTuple):
@@ -47,16 +45,10 @@ def class_output(
     return min(filter(None, found), key=lambda each: each[0], default=(0, None))[1]
 
 
-def holds_whole_numbers(graph: Graph, key: Key) -> bool:
-    """Classes, indices or a count. The detection operator gives its classes and count as floats."""
-    is_plain = graph.tensor(key).dtype.kind in ("int", "bool") and not is_encoded(graph, key)
-    return is_plain or _origin(graph, key) in ((DETECTION, 1), (DETECTION, 3))
-
-
 def _candidate(
     graph: Graph, key: Key, ranked: RankedTensor | None, has_labels: bool
 ) -> tuple[int, ClassOutput] | None:
-    tensor, (maker, _) = graph.tensor(key), _origin(graph, key)
+    tensor, (maker, _) = graph.tensor(key), origin(graph, key)
     if holds_whole_numbers(graph, key):
         is_count = (maker == DETECTION or maker.startswith("NON_MAX")) and not ranked
         return None if is_count else (1, ClassOutput(key, rank_axis=ranked and ranked.axis))
@@ -72,14 +64,3 @@ def _candidate(
     if maker == "LOGISTIC":
         return 3, ClassOutput(key, 2, threshold=0.5)
     return (4, ClassOutput(key, 2, threshold=0.0)) if has_labels else None
-
-
-def _origin(graph: Graph, key: Key) -> tuple[str, int]:
-    """The operator that computes a tensor's values, and which of its outputs they are."""
-    index = key[1]
-    for op in reversed(graph.subgraphs[key[0]].operators):
-        if index in op.outputs:
-            if op.type not in _SAME_VALUES:
-                return op.label, op.outputs.index(index)
-            index = op.input(0)
-    return "", 0

@@ -134,12 +134,13 @@ def prepare_job(
             f"{len(weights) - len(reached)} weights of {graph.name} belong to other signatures "
             "and are not measured: pick one with signature="
         )
+    held = list(samples(graph, data, signature))
     return SensitivityJob(
         graph,
         _with_float_weights(graph, reached, chosen.name),
         reached,
-        list(samples(graph, data, signature)),
-        metric_for(graph, entry.outputs, metric),
+        held,
+        metric_for(graph, entry.outputs, metric).without_state(entry, held[0]),
         chosen.name,
         kind,
         signature,

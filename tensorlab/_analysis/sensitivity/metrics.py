@@ -1,16 +1,20 @@
 """How far a model's outputs are from the float model's, as a score and as a loss that adds up."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from tensorlab._analysis.judged import judged_outputs, origin
+from tensorlab._analysis.rankings import RankedTensor, in_matching_order, ranked_outputs
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
-from tensorlab._core.errors import ArgumentError, ArgumentTypeError, UnsupportedError, check_choice
+from tensorlab._core.errors import ArgumentError, ArgumentTypeError, check_choice
 from tensorlab._core.graph import Graph, Key
+from tensorlab._ops.entry import Entry
+from tensorlab._runtime.frames import state_positions
 from tensorlab._runtime.loop import feed
 from tensorlab._runtime.samples import Sample
 from tensorlab._runtime.session import Session
@@ -50,8 +54,15 @@ class Metric(NamedTuple):
     name: str
     judged: tuple[int, ...]
     """The positions of the outputs that hold real values, and not indices or text."""
+    ranked: Mapping[int, RankedTensor]
     of_sample: Callable[[Outputs, Outputs], float] | None = None
     is_users: bool = False
+
+    def without_state(self, entry: Entry, sample: Sample) -> Self:
+        """A stream's state counts by its effect on later frames, unless there is nothing else."""
+        state = {given for _, given in state_positions(entry, sample)}
+        others = tuple(at for at in self.judged if at not in state)
+        return self._replace(judged=others or self.judged)
 
 
 class Scorer:
@@ -63,7 +74,8 @@ class Scorer:
 
     def add(self, sides: Sequence[Outputs]) -> None:
         wanted, got = sides[0], sides[-1]
-        self._energies += [energies(wanted[i].real(), got[i].real()) for i in self._metric.judged]
+        rows = in_matching_order(self._metric.ranked, wanted, got)
+        self._energies += [energies(wanted[i].real(), rows[i].real()) for i in self._metric.judged]
         self._total += self._metric.of_sample(wanted, got) if self._metric.of_sample else 0.0
         self._count += 1
 
@@ -123,27 +135,22 @@ class LossScale(NamedTuple):
 
 
 def metric_for(graph: Graph, outputs: list[Key], metric: object) -> Metric:
-    kinds = [graph.tensor(key).dtype for key in outputs]
-    judged = tuple(at for at, dtype in enumerate(kinds) if dtype.kind == "float")
-    judged = judged or tuple(at for at, dtype in enumerate(kinds) if dtype.is_numeric)
-    if not judged:
-        raise UnsupportedError(
-            f"{graph.name} has no numeric output to judge: cut it at one with extract()"
-        )
+    keys, ranked = judged_outputs(graph, outputs), ranked_outputs(graph, outputs)
+    judged = tuple(at for at, key in enumerate(outputs) if key in keys)
     if callable(metric):
         name = getattr(metric, "__name__", "")
         name = name if name.isidentifier() and name not in _OTHER_COLUMNS else "metric"
-        return Metric(name, judged, partial(users_value, name, metric), is_users=True)
+        return Metric(name, judged, ranked, partial(users_value, name, metric), is_users=True)
     if check_choice("metric", metric, ("sqnr", "kl")) == "sqnr":
-        return Metric("sqnr", judged)
+        return Metric("sqnr", judged, ranked)
     judged = tuple(at for at in judged if graph.tensor(outputs[at]).shape[-1:] != (1,))
     if not judged:
         raise ArgumentError(
             f"kl needs logits along an output's last axis, and {graph.name} has one value there: "
             "use sqnr, or a function of your own"
         )
-    are_probabilities = {at: _sums_to_1(graph, outputs[at]) for at in judged}
-    return Metric("kl", judged, partial(_mean_kl, are_probabilities))
+    are_probabilities = {at: origin(graph, outputs[at])[0] == "SOFTMAX" for at in judged}
+    return Metric("kl", judged, ranked, partial(_mean_kl, are_probabilities))
 
 
 def _mean_kl(are_probabilities: dict[int, bool], wanted: Outputs, got: Outputs) -> float:
@@ -160,16 +167,6 @@ def users_value(name: str, function: Callable[..., Any], wanted: Outputs, got: O
             f"the metric {name!r} must return one number for a sample's "
             f"(reference, output), not {repr(result)[:80]}"
         ) from None
-
-
-def _sums_to_1(graph: Graph, key: Key) -> bool:
-    subgraph, index = graph.subgraphs[key[0]], key[1]
-    for op in reversed(subgraph.operators):
-        if index in op.outputs:
-            if op.type not in ("RESHAPE", "SQUEEZE", "EXPAND_DIMS"):
-                return op.type == "SOFTMAX"
-            index = op.inputs[0]
-    return False
 
 
 def _as_arrays(outputs: Outputs) -> Array | list[Array]:

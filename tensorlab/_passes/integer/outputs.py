@@ -90,15 +90,21 @@ def _holds_whole_numbers(editor: Editor, index: int) -> bool:
 
 def warn_of_shared_outputs(editor: Editor, context: Context) -> None:
     """Warn where an output joins parts of very different sizes, as boxes and scores are."""
+    states = {editor.outputs[position] for _, position in context.state}
     for output in editor.activations(editor.outputs):
         if starved := min(starved_parts(editor, context, output), default=None):
             steps, part, join = starved
             name = editor.name(join.op.outputs[0])
+            like, remedy = (
+                "scores do with boxes",
+                f"keep the join float with overrides={{{name!r}: None}}",
+            )
+            if output in states:  # it would get its input's grid all the same
+                like, remedy = "an LSTM's output does with its cell", "activations='int16'"
             warn(
                 f"{editor.name(part)!r} shares the output {editor.name(output)!r} of "
-                f"{editor.graph.name} with much larger values, as scores do with boxes, and gets "
-                f"only {steps:.2g} steps of their scale. Use optimize with allow='int16', or "
-                f"keep the join float with overrides={{{name!r}: None}}"
+                f"{editor.graph.name} with much larger values, as {like}, and gets only "
+                f"{steps:.2g} steps of their scale. Use optimize with allow='int16', or {remedy}"
             )
 
 

@@ -11,7 +11,7 @@ from tensorlab._passes.integer.variables import variable_of
 
 def share_state_ranges(editor: Editor, context: Context) -> None:
     """Each end gets the range of both, which nearly always gives them the same grid."""
-    for read, written in _states(editor, context):
+    for read, written in state_tensors(editor, context.state):
         ends = [index for index in (*read, *written) if index in context.ranges]
         if len(ends) > 1:
             ranges = [context.ranges[index] for index in ends]
@@ -20,15 +20,20 @@ def share_state_ranges(editor: Editor, context: Context) -> None:
             context.ranges |= {i: Range(low, high, context.ranges[i].infinite) for i in ends}
 
 
-def _states(editor: Editor, context: Context) -> Iterable[tuple[list[int], list[int]]]:
-    """The tensors that read each state, and those that write it."""
+def state_tensors(
+    editor: Editor, fed_back: Iterable[tuple[int, int]]
+) -> list[tuple[list[int], list[int]]]:
+    """The tensors that read each state, and those that write it.
+
+    `fed_back` has each input that a stream feeds, with the position of its output.
+    """
     found: dict[object, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
     for node in editor.nodes("READ_VARIABLE", "ASSIGN_VARIABLE"):
         if variable := variable_of(editor, node):
             read, written = found[variable]
             read += node.op.outputs
             written += node.op.inputs[1:]
-    return [*found.values(), *(([fed], [editor.outputs[at]]) for fed, at in context.state)]
+    return [*found.values(), *(([fed], [editor.outputs[at]]) for fed, at in fed_back)]
 
 
 def _fixed_range(

@@ -13,6 +13,7 @@ from tensorlab._core.keys import resolve
 from tensorlab._formats.scales import params_of
 from tensorlab._passes.editor import Editor
 from tests.builders import Builder, cnn
+from tests.stateful import FRAMES, STATE, passed_state, variable_state
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorlab.TensorlabWarning")
 
@@ -242,3 +243,47 @@ def test_an_operator_with_other_options():
         "depthwise",
         "graph-differs",
     )
+
+
+@pytest.mark.parametrize(
+    ("model", "state", "name"), [(passed_state, STATE, "state_out"), (variable_state, None, "new")]
+)
+def test_both_ends_of_a_state_are_one_row(model, state, name):
+    m, frames = model(), tl.stream(FRAMES[:16], state=state)
+    row = tl.diagnose(m, integer(m, frames, ranges={name: (0, 900)}), frames).iloc[0]
+    assert (row["name"], row.cause) == (name, "coarse-range")
+    assert row.share > 0.95 and "tl.stream" in row.fix
+
+
+def test_rounded_activations_shift_the_mean_of_channels_that_hardly_vary():
+    b, centres = Builder(), np.float32((np.arange(16) * 16 + 0.4) / 255)
+    m = b.model(dense(b, b.input("x", (1, 16)), "y", np.ones((1, 16)), [0.01 - centres.sum()]))
+    data = centres + ROWS * np.float32(1e-5)
+    q = integer(m, data, ranges={"x": (0, 1), "y": (-0.05, 0.05)})
+    row = tl.diagnose(m, q, data).iloc[0]
+    assert (row["name"], row.cause) == ("x", "shifted-mean")
+    assert float(re.search(r"moves by (\S+),", row.message)[1]) == pytest.approx(-0.4 / 255, 0.02)
+
+
+def test_a_kernel_that_ignores_a_scale():
+    b = Builder()
+    pool = {"filter_width": 2, "filter_height": 2, "stride_w": 2, "stride_h": 2}
+    m = b.model(b.op("MAX_POOL_2D", [b.input("x", (1, 8, 8, 3))], "y", (1, 4, 4, 3), **pool))
+    q = regridded(integer(m, IMAGES), "y", -8, 8)
+    assert first(m, q, IMAGES, kernels="reference") == ("y", "kernel-arithmetic")
+
+
+def test_an_embedding_is_not_excused_by_its_largest_element():
+    b = Builder()
+    x = b.input("x", (1, 16))
+    m = b.model(
+        b.op("ADD", [x, b.add_constant("lead", np.float32([[6] + [0] * 15]))], "y", (1, 16))
+    )
+    found = tl.diagnose(m, integer(m, ROWS, ranges={"x": (-0.2, 0.2)}), ROWS).attrs
+    assert 0 < found["sqnr"] < 10 and found["verdict"] == "ruined"
+
+
+def test_an_integer_reference_is_not_taken_for_another_function():
+    m = cnn()
+    table = tl.diagnose(integer(m, IMAGES), integer(m, IMAGES, activations="int16"), IMAGES)
+    assert "dequantize()" in table.fix[0] and "integer model too" in table.message[0]
