@@ -160,13 +160,15 @@ class Codes(NDArrayOperatorsMixin):
     ) -> Any:
         result = function(*bare(args), **{key: bare(value) for key, value in options.items()})
         written = [out for out in _tuple(options.get("out")) if isinstance(out, Codes)]
-        for out in [self] if is_method and name in _IN_PLACE else written:
-            out.edits.cause = f"`{name}`"
+        operands = [self, *args] if is_method else list(args)
+        is_in_place = name in _IN_PLACE or name.endswith(".at") or (is_method and name in _SORTS)
+        for out in operands[:1] if is_in_place else written:
+            if isinstance(out, Codes):
+                out.edits.cause = f"`{name}`"
         if written:
             return written[0]
         if not isinstance(result, np.ndarray | np.generic) or result.dtype != self.dtype:
             return result
-        operands = [self, *args] if is_method else list(args)
 
         def repeat(table: Array) -> Any:
             call = getattr(table, name) if is_method else lambda *a, **k: function(table, *a, **k)
@@ -188,7 +190,9 @@ _MOVES = _COPIES | {
     *("roll", "sliding_window_view", "squeeze", "swapaxes", "take", "tile", "transpose"),
 }
 _BLANKS = {"empty_like", "full_like"}
-_IN_PLACE = {"fill", "partition", "put", "sort"}
+_IN_PLACE = {"copyto", "fill", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
+_SORTS = {"partition", "sort"}
+"""In place only as methods."""
 _EXTREMES = {"max", "min", "amax", "amin", "nanmax", "nanmin"}
 
 

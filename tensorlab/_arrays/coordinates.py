@@ -134,6 +134,9 @@ def _from_blocks(array: xr.DataArray, original: Quantization) -> Quantization:
     numbers = [xr.Variable(v.dims, v.copy(deep=False).values) for v in variables]
     if _is_untouched(array, numbers, original):
         return original
+    for axis, (variable, count) in enumerate(zip(numbers, table_shape(original), strict=True)):
+        if ((variable.values < 0) | (variable.values >= count)).any():  # a `fill_value`
+            raise lost_scales(array.name, f"its coordinate 'block_{axis}' names no block")
     block_shape = [_block_size(array, dim, numbers, original.block_shape) for dim in array.dims]
     firsts = {dim: slice(None, None, n) for dim, n in zip(array.dims, block_shape, strict=True)}
     shape = block_counts(array.shape, block_shape)

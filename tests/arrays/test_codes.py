@@ -39,6 +39,15 @@ def assigned(key, value):
     return operation
 
 
+def written_by(function, *arguments):
+    def operation(a, b):
+        a = a.compute().copy()
+        function(a.data, *arguments)
+        return a
+
+    return operation
+
+
 def through_a_view(a, b):
     a = a.compute().copy()
     a[0][:4] = 3
@@ -109,6 +118,7 @@ OTHERS = {
     "shift channels": lambda a, b: a.shift(O=1, fill_value=0),
     "shift along": lambda a, b: a.shift(I=3, fill_value=0),
     "reindex and fill": lambda a, b: labelled(a).reindex(I=[0, 99], fill_value=0),
+    "reindex and fill with 9": lambda a, b: labelled(a).reindex(I=[0, 99], fill_value=9),
     "unstack": lambda a, b: labelled(a).stack(z=["O", "I"]).unstack(),
     "abs and unstack": lambda a, b: abs(labelled(a)).stack(z=["O", "I"]).unstack(),
     "abs and index": lambda a, b: abs(a).T[3:].copy(),
@@ -133,6 +143,9 @@ OTHERS = {
     "assign zero": assigned((1, slice(9)), lambda a, b: 0),
     "assign a number": assigned((slice(1, 3), 3), lambda a, b: 2),
     "assign through a view": through_a_view,
+    "add at": written_by(np.add.at, 0, 1),
+    "copyto": written_by(np.copyto, 3),
+    "fill_diagonal": written_by(np.fill_diagonal, 3),
     "concat channels": lambda a, b: xr.concat([a, b], "O"),
     "concat along": lambda a, b: xr.concat([a, b], "I"),
     "concat one that is read": lambda a, b: xr.concat([a.compute(), b], "I"),
