@@ -104,6 +104,8 @@ class Accelerator(NamedTuple):
 
     types: Mapping[str, tuple[str, ...]]
     limits: tuple[Limit, ...]
+    custom_code: str
+    """The operator into which its compiler turns each part that it runs."""
 
 
 _UNSUPPORTED = Support()
@@ -191,6 +193,8 @@ class Target:
         """Where an operator runs, and whether rightly. `reads` judges its stored weights."""
         if self.npu is None:
             return self._on_cpu(call)
+        if call.op.custom_code == self.npu.custom_code:
+            return Verdict("npu")
         refusal = _first_limit(self.npu.limits, call)
         types = self.npu.types.get(call.op.type, ())
         if call.dtype not in types and not (refusal and refusal.is_failure):

@@ -12,6 +12,11 @@ from tensorlab._targets.limits import AVOIDED, REWRITTEN, Limit, Test, constant,
 from tensorlab._targets.specification import types_by_operator
 from tensorlab._targets.tflm import TFLM
 
+COMPILED = "ethos-u"
+"""The custom operator that Vela writes."""
+SCRATCH = (2, 3)
+"""Its operands that are only room to work in."""
+
 _TYPES = {
     "int8 uint8 int16 int32": """ADD EXPAND_DIMS MIRROR_PAD MUL NEG RESHAPE SQUEEZE SUB SUM
         TRANSPOSE""",
@@ -230,7 +235,7 @@ ETHOS_U = replace(
     TFLM,
     name="ethos-u",
     title="Ethos-U",
-    npu=Accelerator(types_by_operator(_TYPES), _LIMITS),
+    npu=Accelerator(types_by_operator(_TYPES), _LIMITS, COMPILED),
     weights=dict.fromkeys(("int8", "int16"), _INT8_WEIGHTS),
     legacy_weights={"uint8": ("uint8/tensor", "uint8/channel")},
     usual_schemes=dict.fromkeys((None, "int8", "int16"), ("int8",)),

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -66,6 +67,34 @@ def test_an_operator_that_cannot_run_has_its_reason():
     model = b.model(b.op("GELU", [b.input("x", (1, 4))], "y", (1, 4)))
     (row,) = model.cost(target="tflm").itertuples()
     assert row.runs_on == "none" and row.reason
+
+
+def damaged(subgraph):
+    """With each list of indices or sizes emptied, or ending in nonsense."""
+
+    def variants(record, *fields):
+        for field in fields:
+            for new in ((), *((*getattr(record, field)[:-1], last) for last in (-7, 2**31 - 1))):
+                yield replace(record, **{field: new})
+
+    yield from variants(subgraph, "inputs", "outputs")
+    for part, fields in ("operators", ("inputs", "outputs")), ("tensors", ("shape",)):
+        records = getattr(subgraph, part)
+        for at, record in enumerate(records):
+            for new in variants(record, *fields):
+                yield replace(subgraph, **{part: (*records[:at], new, *records[at + 1 :])})
+
+
+@pytest.mark.filterwarnings("ignore::tensorlab.TensorlabWarning")
+@pytest.mark.parametrize("model", [keras_style(), loop(grows=False)])
+def test_a_damaged_graph_gets_a_cost_and_shapes_or_our_own_error(model):
+    for number, subgraph in enumerate(model._graph.subgraphs):
+        for broken in damaged(subgraph):
+            each = tl.Model(model._graph.with_subgraph(number, broken))
+            with suppress(tl.TensorlabError):
+                assert len(each.cost(target="ethos-u")) == len(model.operators)
+            with suppress(tl.TensorlabError):
+                assert each.with_shapes().cost().attrs["peak_bytes"] >= 0
 
 
 def test_the_summary_the_report_and_the_command_show_it(tmp_path, capsys):
@@ -178,3 +207,7 @@ def test_macs_and_places_agree_with_vela(tmp_path, capfd, seed):
         rows = list(csv.DictReader(file))
     layers = [row for row in rows if re.search("Conv|Fully", row["Original Operator"])]
     assert sum(int(row["MAC Count"]) for row in layers) == model.cost().attrs["macs"]
+
+    compiled = tl.open(tmp_path / "m_vela.tflite")
+    assert compiled.cost(target="ethos-u").runs_on.tolist() == ["npu"]
+    assert compiled.lint(target="ethos-u").empty

@@ -7,7 +7,7 @@ from tensorlab._core.graph import ABSENT, Operator
 from tensorlab._formats.scales import block_tables
 from tensorlab._ops.operators import rule_of
 from tensorlab._passes.compaction import emptied_tensors
-from tensorlab._targets import is_quantizable
+from tensorlab._targets import ethos_u, is_quantizable
 
 EXPORT_AGAIN = "Export the model again, or undo the edit that changed it."
 
@@ -66,9 +66,16 @@ def _is_given(s: Subject, index: int) -> bool:
     return bool(stored) or tensor.is_variable or index in s.subgraph.inputs
 
 
+def _is_scratch(s: Subject, index: int) -> bool:
+    return any(
+        s.subgraph.operators[at].custom_code == ethos_u.COMPILED and position in ethos_u.SCRATCH
+        for at, position in s.subgraph.uses.get(index, ())
+    )
+
+
 def undefined_tensors(s: Subject) -> Findings:
     for index in sorted({*s.subgraph.uses, *filter(s.subgraph.has, s.subgraph.outputs)}):
-        if index not in s.subgraph.producers and not _is_given(s, index):
+        if index not in s.subgraph.producers and not (_is_given(s, index) or _is_scratch(s, index)):
             uses = s.subgraph.uses.get(index)
             reader = f"{s.label(uses[0].operator)} reads" if uses else "The subgraph returns"
             yield Finding(
