@@ -218,6 +218,7 @@ def _add(b: _Builder) -> None:
     x, y, is_narrow = float(b.x), float(b.y), b.arrays["output"].dtype.bits == 8
     may_shift = b.op.option("pot_scale_int16") and not (is_narrow or b.dialect.is_micro)
     if may_shift and all(map(_is_power_of_two, (x, other, y))):
+        b.dialect = b.dialect._replace(rounding="double")  # a plain shift, alike in both builds
         b.parameters["left_shift"] = 0
         b.multipliers([2**31 - 1] * 3, nearest(np.log2([x / y, other / y, 1])))
         return

@@ -17,6 +17,7 @@ from tensorlab._core.fixed_point import ROUNDINGS
 from tensorlab._core.graph import Key
 from tensorlab._core.integer_layer import IntegerLayer
 from tensorlab._formats import blocked
+from tensorlab._formats.vectors.hex_files import WORD_BITS
 from tensorlab._numerics.integer_kernels import compute
 
 Guesses = Iterator[tuple[Array, str]]
@@ -34,6 +35,7 @@ def explain(replay: Replay, key: Key, got: Array, dumped: Values) -> str | None:
 def _guesses(replay: Replay, key: Key, dumped: Values) -> Guesses:
     expected = replay.values[key]
     yield from _rearranged(expected)
+    yield from _byte_swapped(expected.stored())
     if expected.quantization and (zero := int(expected.quantization.zero_point.flat[0])):
         centred, dtype = expected.stored().astype(np.int64) - zero, expected.dtype
         for codes in (centred.clip(*dtype.limits), centred.astype(dtype.numpy)):
@@ -69,6 +71,15 @@ def _rearranged(data: TensorData) -> Guesses:
                     blocked.pack_blocked(nchw, format),
                     f"only the layout is swapped: {format} instead of {own}",
                 )
+
+
+def _byte_swapped(values: Array) -> Guesses:
+    """A line of bytes, as from `xxd -p -c 16`, cannot be told from a packed word."""
+    raw = values.tobytes()
+    for size in (bits // 8 for bits in WORD_BITS[1:] if bits < 16 * len(raw)):
+        swapped = b"".join(raw[at : at + size][::-1] for at in range(0, len(raw), size))
+        slip = f"only the byte order differs: every {size} bytes are reversed"
+        yield np.frombuffer(swapped, values.dtype), slip
 
 
 def _miscomputed(replay: Replay, index: int, dumped: Values) -> Guesses:

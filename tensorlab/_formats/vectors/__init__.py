@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -124,16 +125,17 @@ def read_activations(folder: Path) -> dict[int, Array] | None:
             )
         if document["format"] == "c":
             raise FormatError("C headers are not read back: dump with format='hex' or 'npz'")
-        return {
-            layer["arrays"][role]["id"]: _read(folder, layer, role)
-            for role in ("input", "output")
-            for layer in document["layers"]
-        }
+        found = {}
+        for role, layer in product(("input", "output"), document["layers"]):
+            facts = layer["arrays"][role]
+            if (file := folder / Path(facts.get("file", layer["file"])).name).exists():
+                found[facts["id"]] = _read(file, role, facts)
+        if not found:
+            raise FormatError("none of the inputs and outputs that it lists is beside it")
+        return found
 
 
-def _read(folder: Path, layer: Json, role: str) -> Array:
-    facts = layer["arrays"][role]
-    file = folder / Path(facts.get("file", layer["file"])).name
+def _read(file: Path, role: str, facts: Json) -> Array:
     if "words" not in facts:
         with file_errors(file), np.load(file) as arrays:
             return np.asarray(arrays[role])

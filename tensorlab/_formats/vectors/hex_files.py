@@ -74,9 +74,8 @@ def read(text: str, name: str, count: int, dtype: np.dtype[np.generic]) -> Array
     """`count` values: one for each word, or packed in words as `write` does, or as `xxd -p`."""
     words = _words(text, name)
     size, width = dtype.itemsize, -(-max(map(len, words), default=0) // 2)
-    if len(words) == count and not (count == 1 and width < size):
-        mask = (1 << 8 * size) - 1  # C prints a negative int8 as ffffff80
-        return np.array([int(word, 16) & mask for word in words], f"<u{size}").view(dtype)
+    if len(words) == count:
+        return np.array([_value(word, name, dtype) for word in words], f"<u{size}").view(dtype)
     if 8 * width in WORD_BITS:
         raw = b"".join(int(word, 16).to_bytes(width, "little") for word in words)
     else:
@@ -87,6 +86,16 @@ def read(text: str, name: str, count: int, dtype: np.dtype[np.generic]) -> Array
             f"which do not make {count:,} values of {dtype}"
         )
     return np.frombuffer(raw, dtype.newbyteorder("<"), count).astype(dtype)
+
+
+def _value(word: str, name: str, dtype: np.dtype[np.generic]) -> int:
+    """A wider word may only repeat the sign, as when C prints a negative int8 as ffffff80."""
+    bits = 8 * dtype.itemsize
+    excess, value = divmod(int(word, 16), 1 << bits)
+    is_sign = value >> (bits - 1) and not excess & (excess + 1)
+    if excess and not is_sign:
+        raise FormatError(f"{name} has the word {word[:20]}, which is too large for {dtype}")
+    return value
 
 
 def _words(text: str, name: str) -> list[str]:

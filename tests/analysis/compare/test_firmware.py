@@ -76,6 +76,13 @@ def test_a_swapped_layout_is_named(q, trace, tmp_path):
     assert verdict(q, tmp_path) == ("depthwise", "only the layout is swapped: NCHW instead of NHWC")
 
 
+@pytest.mark.parametrize(("name", "size"), [("conv", 16), ("logits", 4)])
+def test_bytes_that_pass_for_packed_words_are_named(q, trace, tmp_path, name, size):
+    (tmp_path / f"{name}.hex").write_text(trace[name].values.tobytes().hex("\n", -size))
+    cause = f"only the byte order differs: every {size} bytes are reversed"
+    assert verdict(q, tmp_path) == (name, cause)
+
+
 def test_a_missing_zero_point_is_named(q, trace, tmp_path):
     zero = int(trace["depthwise"].zero_point)
     (trace["depthwise"].values.astype(int) - zero).astype(np.int8).tofile(tmp_path / "op1.bin")
@@ -104,6 +111,18 @@ def test_our_own_vectors_read_back(q, tmp_path, options):
     assert table.attrs["first_divergence"] is None and (table.sqnr == np.inf).sum() >= 7
 
 
+def test_a_manifest_needs_only_some_of_its_files(q, trace, tmp_path):
+    q.dump_vectors(tmp_path, SAMPLE, operators=[0, 1], format="hex")
+    kept = tmp_path / "op0001_depthwise.output.hex"
+    for file in set(tmp_path.glob("*.hex")) - {kept}:
+        file.unlink()
+    kept.write_text((trace["depthwise"].values ^ 1).tobytes().hex("\n"))
+    assert verdict(q, tmp_path) == ("depthwise", None)
+    kept.unlink()
+    with pytest.raises(tl.FormatError, match="none of the inputs and outputs"):
+        verdict(q, tmp_path)
+
+
 def test_vectors_of_version_1_still_open():
     table = tl.compare(tl.from_recipe(VERSION_1 / "model.recipe"), VERSION_1)
     assert table.attrs["first_divergence"] is None and (table.sqnr == np.inf).sum() == 2
@@ -117,6 +136,8 @@ def test_vectors_of_version_1_still_open():
         ("op0.hex", b"12\nxx\n", "line 2: 'xx' is no hexadecimal word"),
         ("op0.hex", b"12\n@40\n13", "leaves a gap"),
         ("op0.hex", b"12 13", "2 words of up to 8 bits"),
+        ("logits.hex", b"00001234\n" * 10, "00001234, which is too large for int8"),
+        ("logits.hex", b"ffffff12\n" * 10, "too large for int8"),
         ("whatever.bin", b"", "tensor_12.bin or op_3.bin"),
     ],
 )

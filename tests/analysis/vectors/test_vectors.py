@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import warnings
+from dataclasses import replace
 from fractions import Fraction
 from importlib.util import find_spec
 from itertools import pairwise
@@ -11,6 +12,7 @@ import numpy as np
 import pytest
 
 import tensorlab as tl
+from tensorlab._core.editing import operator
 from tensorlab._core.fixed_point import rescale
 from tests import corpus
 from tests.analysis.vectors.zoo import ZOO, zoo
@@ -73,7 +75,8 @@ def test_the_rounding_rules_agree_with_exact_fractions():
 @pytest.mark.parametrize("target", ["litert", MICRO])
 @pytest.mark.parametrize("activations", ["int8", "int16"])
 def test_every_kernel_equals_the_runtime_in_numpy_and_in_c(tmp_path, activations, target):
-    names = [name for name in ZOO if target == "litert" or name not in ("gelu", "relu_n1_to_1")]
+    skipped = {"elu", "relu_0_to_1", *(() if target == "litert" else ("gelu", "relu_n1_to_1"))}
+    names = [name for name in ZOO if name not in skipped]
     model, sample = zoo(names, activations, target)
     table = assert_equal_to_runtime(model, sample, tmp_path / "npz", target)
     assert set(table.type[table.file == ""]) <= {"RESHAPE", "MAXIMUM", "MINIMUM"}
@@ -84,6 +87,30 @@ def test_every_kernel_equals_the_runtime_in_numpy_and_in_c(tmp_path, activations
     assert bool(dense.note) == (dense.rounding != "double")
     model.dump_vectors(tmp_path / "c", sample)
     assert check(tmp_path / "c").returncode == 0
+
+
+@pytest.mark.parametrize("target", ["litert", MICRO])
+def test_int4_weights_and_rarer_activations(tmp_path, target):
+    names = ["conv", "depthwise", "dense", "elu", "relu_0_to_1"]
+    model, sample = zoo(names, "int8", target, scheme="int4/tensor")
+    assert all(assert_equal_to_runtime(model, sample, tmp_path, target).file)
+
+
+@pytest.mark.parametrize("type", ["ADD", "SUB"])
+def test_an_int16_sum_that_only_shifts_is_alike_in_both_builds(tmp_path, type):
+    b = Builder()
+    sample = [b.rng.uniform(-1, 1, (1, 256)).astype(np.float32) for _ in "ab"]
+    model = b.model(b.op(type, [b.input(name, (1, 256)) for name in "ab"], "y", (1, 256)))
+    steps = {"a": 2**-12, "b": 2**-15, "y": 2**-12}
+    ranges = {name: (-32767 * step, 32767 * step) for name, step in steps.items()}
+    graph = model.quantize(activations="int16", ranges=ranges)._graph
+    (subgraph,) = graph.subgraphs
+    shifting = replace(subgraph, operators=(operator(type, [0, 1], [2], pot_scale_int16=True),))
+    model = tl.Model(graph.with_subgraph(0, shifting))
+    (file,) = assert_equal_to_runtime(model, sample, tmp_path / "double", "litert").file
+    model.dump_vectors(tmp_path / "single", sample, format="npz", rounding="single")
+    once, twice = (np.load(tmp_path / rounding / file) for rounding in ("single", "double"))
+    assert twice["left_shift"] == 0 and (once["output"] == twice["output"]).all()
 
 
 @pytest.mark.parametrize("target", ["litert", MICRO])

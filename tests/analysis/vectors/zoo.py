@@ -92,6 +92,8 @@ ZOO = {
         type.lower(): _unary(type)
         for type in ("RELU", "RELU6", "RELU_N1_TO_1", "LOGISTIC", "TANH", "HARD_SWISH", "GELU")
     },
+    "elu": _unary("ELU"),
+    "relu_0_to_1": _unary("RELU_0_TO_1"),
 }
 
 
