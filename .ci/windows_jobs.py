@@ -10,12 +10,13 @@ import sys
 import tempfile
 import time
 import warnings
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 import tensorlab as tl
 from tensorlab._commands.shell import main
@@ -66,8 +67,9 @@ def jobs_that_run_a_model():
     model.quantize(model.plan(DIGITS, max_bytes=60_000, sensitivity=table)).save("planned.tflite")
     assert Path("planned.tflite").stat().st_size <= 60_000
     assert model.optimize(DIGITS, activations="int8", seconds=5).steps.sqnr.max() > 20
-    with ThreadPoolExecutor(2) as executor:
-        pd.testing.assert_frame_equal(model.calibrate(DIGITS, executor=executor), ranges)
+    for executor in (ThreadPoolExecutor(2), ProcessPoolExecutor(1)):
+        with executor:
+            pd.testing.assert_frame_equal(model.calibrate(DIGITS, executor=executor), ranges)
 
 
 def dumps_and_c_arrays_read_back_and_can_be_written_again():
@@ -75,8 +77,19 @@ def dumps_and_c_arrays_read_back_and_can_be_written_again():
     for name in ("dump.h5", "dump.zip", "dump") * 2:
         model.dump(name)
         assert np.array_equal(tl.read_dump(name, key=WEIGHT), model[WEIGHT])
+    for _ in range(2):
+        model.dump_vectors("golden", DIGITS[0], format="hex")
+    assert tl.compare(model, "golden", DIGITS[:1]).sqnr.min() > 30
     model.save("digits.cc")
     assert tl.open("digits.cc")[WEIGHT].equals(model[WEIGHT])
+
+
+def photos_and_the_inspector():
+    for number, digit in enumerate(DIGITS):
+        Image.fromarray(np.uint8(255 * digit.squeeze())).save(f"é{number}.png")
+    model = opened()
+    assert tl.evaluate(model, tl.images(".", mean=0, std=255), labels=LABELS).accuracy[0] > 0.9
+    assert model.inspect().model.tensors.equals(model.tensors)
 
 
 def the_command_line():
@@ -85,6 +98,7 @@ def the_command_line():
     for line in (
         "calibrate digits.tflite --data digits.npy -o ranges.csv",
         "quantize digits.tflite --activations int8 --ranges ranges.csv -o digits.tflite",
+        "stats digits.tflite",
         "lint digits.tflite",
         "cost digits.tflite",
         "report digits.tflite -o report.html",
@@ -100,6 +114,7 @@ def run_jobs():
         an_open_model_can_be_exported_again_and_deleted,
         jobs_that_run_a_model,
         dumps_and_c_arrays_read_back_and_can_be_written_again,
+        photos_and_the_inspector,
         the_command_line,
     ):
         start = time.process_time()
