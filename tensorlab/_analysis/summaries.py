@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
-from operator import call
+from operator import call, itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ _MIN, _MAX, _MEAN, _SPREAD, _NANS, _INFS = (
 _SPAN = 4 * PIECE  # plain floats read at once; no temporary array needs to fit the cache
 _TASK = 16 * PIECE  # the most that a thread takes at once, so that handing over costs little
 _PIECE_OVERHEAD = PIECE // 32  # what a piece costs however small it is, in elements
-_TINY = 1024
+_TINY = _PIECE_OVERHEAD
 _EXACT_INTEGERS = 2.0**53
 
 
@@ -96,8 +96,7 @@ def _add_tiny(placed: list[_Placed], totals: Array) -> _Parts:
         data, rows = request.data, request.rows
         alike[data.dtype.name, data.count // rows].append((data.values, rows, start))
     for (_, width), group in alike.items():
-        for first in range(0, len(group), PIECE // _TINY):
-            batch = group[first : first + PIECE // _TINY]
+        for batch in batched(group, PIECE // width, itemgetter(1)):
             stack = np.concatenate([values.read(0, rows * width) for values, rows, _ in batch])
             places = [start + row for _, rows, start in batch for row in range(rows)]
             part = np.zeros((len(places), len(FIELDS)))
