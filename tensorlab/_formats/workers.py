@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 _SPILL_BYTES = 1 << 16
 
-_stop_file: ContextVar[Path | None] = ContextVar("stop_file", default=None)
+_stop_file: ContextVar[str | None] = ContextVar("stop_file", default=None)
 """In a task on an executor: the file that appears once nobody waits for the result."""
 
 
@@ -121,7 +121,7 @@ def run_shared(
     stop_file = scratch_folder() / f"{secrets.token_hex(8)}.stop"
     with ExitStack() as stack:
         parcels = [stack.enter_context(ship(each)) for each in shared]
-        work = partial(_on_opened, work, parcels, stop_file)
+        work = partial(_on_opened, work, parcels, str(stop_file))
         try:
             yield from run_tasks(work, tasks, label, executor=executor)
         except BaseException:
@@ -137,7 +137,7 @@ def stop_if_abandoned() -> None:
 
 
 def _on_opened(
-    work: Callable[..., T], parcels: list[Parcel[Any]], stop_file: Path, task: object
+    work: Callable[..., T], parcels: list[Parcel[Any]], stop_file: str, task: object
 ) -> T:
     token = _stop_file.set(stop_file)
     try:

@@ -29,7 +29,7 @@ def compute(layer: IntegerLayer) -> Array:
     p, output = layer.parameters, layer.arrays["output"]
     values = _KERNELS.get(layer.kernel, _rescaled_sums)(layer) + p["output_zero_point"]
     clamped = np.clip(values, p["output_min"], p["output_max"])
-    return clamped.astype(output.dtype.numpy).reshape(output.shape)
+    return np.asarray(clamped, output.dtype.numpy).reshape(output.shape)
 
 
 def _codes(layer: IntegerLayer, role: str) -> Array:

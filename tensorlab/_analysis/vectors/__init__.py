@@ -26,6 +26,8 @@ from tensorlab._runtime.lowering import isolate
 from tensorlab._runtime.session import ENGINES, Session
 from tensorlab._targets import TARGETS, choose_target
 
+__all__ = ["Style", "accumulator", "dump_vectors"]
+
 _COLUMNS = {
     "operator": "int64",
     **dict.fromkeys(["type", "name", "file", "rounding", "note"], object),

@@ -208,7 +208,7 @@ class _Builder:
 
 
 def _linear(b: _Builder) -> None:
-    scales = b.sums().astype(b.dialect.precision)
+    scales: Array = b.sums().astype(b.dialect.precision)
     channels = b.arrays["output"].shape[-1]
     b.factors(np.broadcast_to((b.x * scales).astype(np.float64) / float(b.y), channels))
 
