@@ -110,8 +110,8 @@ def _resnet18(photo: Image.Image) -> np.ndarray:
 _PREPARATIONS: dict[str, Callable[[Image.Image], np.ndarray]] = {
     "selfie.tflite": lambda photo: np.float32(_centre(photo, 256)) / 255,
     "lite0.tflite": lambda photo: (np.float32(_centre(photo, 224)) - 127) / 128,
-    "vww_float.tflite": lambda photo: np.float32(_centre(photo, 256).resize((96, 96))) / 255,
-    "resnet8_float.tflite": lambda photo: np.float32(_centre(photo, 256).resize((32, 32))),
+    "vww_float.tflite": lambda photo: np.float32(photo.resize((96, 96))) / 255,
+    "resnet8_float.tflite": lambda photo: np.float32(photo.resize((32, 32))),
     "resnet18.circle": _resnet18,
 }
 

@@ -129,7 +129,8 @@ def peers(
     graph = tl.open(scratch / "lowered.tflite")._graph
     whole = graph.subgraphs[0]
     ends = (tuple((f"end_{i}", i) for i in side) for side in (whole.inputs, whole.outputs))
-    signed = replace(graph, signatures=(Signature("main", 0, *ends),))  # the peer needs one
+    # ai-edge-quantizer needs a signature, and OpenVINO reads weights only inside the flatbuffer.
+    signed = replace(graph, signatures=(Signature("main", 0, *ends),), outside_buffers=False)
     tl.Model(signed).save(scratch / "float.tflite")
     for part, samples in data.items():
         np.savez(scratch / f"{part}.npz", *map(np.stack, zip(*samples, strict=True)))
