@@ -139,7 +139,7 @@ def _read(file: Path, role: str, facts: Json) -> Array:
     if "words" not in facts:
         with file_errors(file), np.load(file) as arrays:
             return np.asarray(arrays[role])
-    count = math.prod(facts.get("stored_shape", facts["shape"]))
+    count = math.prod(facts.get("stored_shape") or facts["shape"])
     stored = hex_files.read(
         read_text(file, MAX_HEX_BYTES), file.name, count, np.dtype(facts["dtype"])
     )
