@@ -126,6 +126,12 @@ _LIMITS = (
         "its options name another type than its output has",
     ),
     refused("FULLY_CONNECTED", lambda c: len(c.shape(0)) < 2, "its input is a vector", REWRITTEN),
+    wrong(
+        "FULLY_CONNECTED",
+        lambda c: len(c.shape(OUTPUT)) > 2,
+        "the kernel ignores keep_num_dims, so the operators after it get a matrix",
+        REWRITTEN,
+    ),
     refused("RESHAPE", lambda c: not c.has(1), "its shape must be an operand", REWRITTEN),
     refused("SELECT", lambda c: len(c.shape(0)) == 1 < c.rank, "its condition is a vector"),
     refused(

@@ -219,7 +219,7 @@ def error_of(graph, expected, results):
     worst, subgraph = 0.0, graph.subgraphs[0]
     for index, want, got in zip(subgraph.outputs, expected, results, strict=True):
         q = subgraph.tensors[index].quant
-        if got.size != want.size:
+        if np.atleast_1d(got).shape != np.atleast_1d(want).shape:  # the next operator would err
             return np.inf
         errors = np.abs(decode(got, q).ravel().astype(float) - want.ravel())
         span = np.abs(want.astype(float)).max()

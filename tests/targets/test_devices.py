@@ -1,5 +1,6 @@
 """Whole models, as a user makes them for a device."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -33,6 +34,13 @@ def accuracy(model, runtime, folder):
     if isinstance(results[0], str):
         return results[0]
     return (np.reshape(results, (len(images), -1)).argmax(1) == LABELS[100:160]).mean()
+
+
+def dense_over_time():
+    b = Builder()
+    operands = [b.input("x", (1, 6, 8)), b.weight("w", 4, 8), b.weight("b", 4)]
+    y = b.op("FULLY_CONNECTED", operands, "dense", (1, 6, 4), keep_num_dims=True)
+    return b.model(b.op("MEAN", [y, b.ints("time", [1])], "mean", (1, 4)))
 
 
 def findings(model, code, target=None):
@@ -228,3 +236,33 @@ def test_one_s_importer_gets_a_logarithm_in_float():
         activations="uint8", ranges={"x": (1, 2), "y": (0, 1)}
     )
     assert q.operators.type.tolist() == ["DEQUANTIZE", "LOG", "QUANTIZE"]
+
+
+@pytest.mark.filterwarnings("ignore::tensorlab.TensorlabWarning")
+@pytest.mark.parametrize("given", ["data", "ranges", "weights", "dynamic"])
+def test_on_onert_a_dense_layer_keeps_its_axes(given, tmp_path):
+    model, x = dense_over_time(), np.random.default_rng(0).normal(size=(1, 6, 8)).astype("float32")
+    assert "keep_num_dims" in findings(model, "wrong-result", "onert").message.item()
+    options = {"data": [x], "ranges": model.calibrate([x]), "activations": "dynamic"}
+    name = "activations" if given == "dynamic" else given
+    chosen = {name: options[name]} if name in options else {"scheme": "int8"}
+    if given in ("data", "ranges"):
+        chosen |= {"input_type": "float32", "output_type": "float32"}
+    small = model.quantize(target="onert", **chosen)
+    assert small.info("w").dtype in ("int8", "uint8")
+    ((got,),) = run_all("onert", [(saved(small, tmp_path).read_bytes(), [x], 1)])
+    np.testing.assert_allclose(got, model.run(x)["mean"], atol=0.03)
+
+
+def test_a_lowered_transposed_convolution_gets_a_bias(tmp_path):
+    b = Builder()
+    operands = [
+        b.ints("shape", [1, 9, 9, 4]),
+        b.weight("w", 4, 3, 3, 4),
+        b.input("x", (1, 3, 3, 4)),
+    ]
+    model = b.model(b.op("TRANSPOSE_CONV", operands, "y", (1, 9, 9, 4), stride_h=3, stride_w=3))
+    with warnings.catch_warnings(action="ignore"):  # that so small a model grows
+        small = model.quantize(data=noise((1, 3, 3, 4), 1), target="ethos-u")
+    with warnings.catch_warnings(action="error"):
+        assert "CONV_2D" in tl.open(saved(small, tmp_path)).operators.type.tolist()

@@ -23,7 +23,7 @@ def bound_new_tensors(editor: Editor, context: Context) -> None:
         for index in editor.activations(node.op.outputs):
             if index in context.ranges or editor.original.has(index):
                 continue
-            if bound := _bound(editor, context, node):
+            if bound := _bound(editor, context, node) or _range_of_its_copy(editor, context, index):
                 context.ranges[index] = bound
                 continue
             for each in (node, *editor.readers(index)):
@@ -52,6 +52,14 @@ def _bound(editor: Editor, context: Context, node: Node) -> Range | None:
     least, most = _ENDS.get(fused_activation(op), (-math.inf, math.inf))
     low, high = (min(max(end, least), most) for end in (min(values), max(values)))
     return Range(low, high)
+
+
+def _range_of_its_copy(editor: Editor, context: Context, index: int) -> Range | None:
+    """If a tensor is only moved into another, no value beyond that one's range matters."""
+    readers = [node.op for node in editor.readers(index)]
+    if len(readers) != 1 or not rule_of(readers[0]).copies or len(readers[0].outputs) != 1:
+        return None
+    return context.ranges.get(readers[0].outputs[0])
 
 
 def _ends(editor: Editor, context: Context, index: int) -> tuple[float, float]:

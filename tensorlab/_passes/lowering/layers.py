@@ -40,11 +40,14 @@ def _groups_apart(f: Formula, op: Operator) -> int | None:
     return f.emit("CONCATENATION", *results, shape=f.shape(op.outputs[0]), axis=3)
 
 
-def _vector_as_row(f: Formula, op: Operator) -> int | None:
-    if len(shape := f.shape(op.inputs[0])) != 1:
+def _on_a_matrix(f: Formula, op: Operator) -> int | None:
+    x, result, (units, depth) = op.inputs[0], f.shape(op.outputs[0]), f.shape(op.inputs[1])
+    is_vector = len(f.shape(x)) == 1
+    if not (is_vector or len(result) > 2) or not is_static(f, x):
         return None
-    rows = with_input(op, 0, f.reshape(op.inputs[0], (1, *shape)))
-    return f.reshape(again(f, rows, shape=(1, f.shape(op.inputs[1])[0])), f.shape(op.outputs[0]))
+    flat = replace(op, options={**(op.options or {}), "keep_num_dims": False})
+    flat = with_input(flat, 0, f.reshape(x, (1, *f.shape(x)))) if is_vector else flat
+    return f.reshape(again(f, flat, shape=(math.prod(f.shape(x)) // depth, units)), result)
 
 
 def _padded(f: Formula, x: int, axis: int, before: int, after: int) -> int:
@@ -80,15 +83,15 @@ def _transposed_as_convolution(f: Formula, op: Operator) -> int | None:
         "padding": "VALID",
         "fused_activation_function": fused_activation(op),
     }
-    operands = x, mirrored, bias
-    return again(f, operator("CONV_2D", operands, op.outputs, stride_h=1, stride_w=1, **options))
+    plain = operator("CONV_2D", (x, mirrored, bias), op.outputs, stride_h=1, stride_w=1, **options)
+    return _with_bias(f, plain) or again(f, plain)
 
 
 FORMS = by_type(
     {
         "CONV_2D": (_with_bias, _groups_apart),
         "DEPTHWISE_CONV_2D": (_with_bias,),
-        "FULLY_CONNECTED": (_with_bias, _vector_as_row),
+        "FULLY_CONNECTED": (_with_bias, _on_a_matrix),
         "TRANSPOSE_CONV": (_transposed_as_convolution,),
     }
 )
