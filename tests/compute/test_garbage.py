@@ -1,4 +1,7 @@
 import gc
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
@@ -27,3 +30,9 @@ def test_a_collector_that_the_user_switched_off_stays_off():
         assert not gc.isenabled()
     finally:
         gc.enable()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_worker_that_is_forked_during_a_pause_collects():
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool, collector_paused():
+        assert pool.submit(gc.isenabled).result()
