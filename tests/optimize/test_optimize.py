@@ -12,6 +12,7 @@ import tensorlab as tl
 from tensorlab._compute.progress import watching
 from tensorlab._core.graph import Signature
 from tensorlab._formats.workers import scratch_folder
+from tensorlab._optimize.repair.search import Search
 from tensorlab._optimize.repair.steps import watching_steps
 from tests.builders import Builder
 from tests.integer import grid, interpreter_of, invoke, noise, sqnr
@@ -130,6 +131,7 @@ def test_a_range_gives_up_values_that_the_output_ignores():
         ("tflite", {"scheme": "int4"}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*stay on the CPU")
 def test_other_targets_and_types(format, options):
     model = uneven(format)
     better = model.optimize(DATA[:16], **options)
@@ -324,3 +326,18 @@ def test_a_model_that_gives_only_indices_is_repaired():
     model = b.model(b.op("ARG_MAX", operands, "class", (1, 8, 8), "int32", output_type="int32"))
     steps = model.optimize(DATA[:16], scheme="int4/tensor", activations="int8").steps
     assert steps.set_index("step").kept[["gptq", "refit"]].any()
+
+
+@pytest.mark.parametrize(("gain", "is_kept"), [(1, False), (3, True)])
+def test_a_rewrite_must_pay_for_its_bytes(model, monkeypatch, gain, is_kept):
+    def pretend(search, candidate):
+        if "changed" not in candidate.note:
+            return measure(search, candidate)
+        best = search.best
+        score = best.score._replace(sqnr=best.score.sqnr + gain, value=best.score.sqnr + gain)
+        return replace(best, score=score, nbytes=int(best.nbytes * 1.5))  # which is 1.8 dB
+
+    measure = Search.measure
+    monkeypatch.setattr(Search, "measure", pretend)
+    steps = model.optimize(DATA[:8], **HARD).steps
+    assert steps.query("step == 'gains in a MUL'").kept.any() == is_kept

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from tensorlab._analysis.sensitivity.metrics import noise_of
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import FLOAT32, Array
 from tensorlab._core.graph import Key
@@ -20,6 +21,8 @@ from tensorlab._passes.editor import Editor
 from tensorlab._passes.rewrites import REWRITES
 from tensorlab._runtime.loop import reduce_samples
 from tensorlab._runtime.session import Session
+
+_FREE_GROWTH = 1.05
 
 
 class ChannelMoments:
@@ -60,16 +63,27 @@ class ChannelMoments:
 
 def try_rewrites(search: Search, build: Build = Recipe.build) -> None:
     """A larger fault can hide what a rewrite gains, so it is tried again once others are kept."""
+
+    def attempt(name: str, note: str = "") -> bool:
+        make = partial(_rewritten_best, search, build, REWRITES[name], note)
+        return search.attempt(name, make, partial(_is_worthwhile, search))
+
     rejected: dict[str, Scored] = {}
-    for name, rewrite in REWRITES.items():
-        is_kept = search.attempt(name, partial(_rewritten_best, search, build, rewrite))
-        if not is_kept and search.steps[-1].sqnr != search.best.score.sqnr:
+    for name in REWRITES:
+        if not attempt(name) and search.steps[-1].sqnr != search.best.score.sqnr:
             rejected[name] = search.best
     for name, rival in rejected.items():
         if search.best is not rival:
-            search.attempt(
-                name, partial(_rewritten_best, search, build, REWRITES[name], ", tried again")
-            )
+            attempt(name, ", tried again")
+
+
+def _is_worthwhile(search: Search, found: Scored) -> bool:
+    """A rewrite that makes the file larger must cut the noise by a larger factor."""
+    best, growth = search.best, found.nbytes / search.best.nbytes
+    is_paid = growth <= _FREE_GROWTH or noise_of(found.score.sqnr) * growth < noise_of(
+        best.score.sqnr
+    )
+    return search.is_better(found) and (is_paid or len(found.breaches) < len(best.breaches))
 
 
 def rewritten(search: Search, recipe: Recipe, *rewrites: Pass) -> Recipe | None:
