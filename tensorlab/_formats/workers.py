@@ -11,10 +11,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from tensorlab._compute.progress import run_tasks
 from tensorlab._core.errors import FileError
@@ -67,11 +66,10 @@ def _scratch_folder(owner: int, parent: str | None) -> Path:
     return folder
 
 
-@dataclass(frozen=True)
-class Parcel(Generic[T]):
+class Parcel(NamedTuple, Generic[T]):
     """Where a worker finds something: a model file itself, or a pickle that we spilled."""
 
-    path: Path
+    path: str
     fingerprint: Fingerprint
     is_model_file: bool
 
@@ -87,7 +85,7 @@ def ship(thing: T) -> Iterator[Parcel[T]]:
     """A parcel that any process on the same file system can open, until the block ends."""
     source = thing.source if isinstance(thing, Graph) else None
     if isinstance(source, FileBlob) and source.is_at_path():
-        yield Parcel(source.path, source.fingerprint, is_model_file=True)
+        yield Parcel(str(source.path), source.fingerprint, is_model_file=True)
         return
     folder = scratch_folder() / secrets.token_hex(8)
     parcel: Parcel[T] | None = None
@@ -97,7 +95,7 @@ def ship(thing: T) -> Iterator[Parcel[T]]:
             path = folder / "parcel"
             with path.open("wb") as stream:
                 _Spiller(stream, folder).dump(thing)
-            parcel = Parcel(path, Fingerprint.of(path.stat()), is_model_file=False)
+            parcel = Parcel(str(path), Fingerprint.of(path.stat()), is_model_file=False)
         _at_home[parcel] = thing
         yield parcel
     finally:
@@ -149,9 +147,9 @@ def _on_opened(
 
 @lru_cache(maxsize=4)
 def _fetch(parcel: Parcel[Any]) -> Any:
-    blob = FileBlob(parcel.path, parcel.fingerprint)
+    blob = FileBlob(Path(parcel.path), parcel.fingerprint)
     if parcel.is_model_file:
-        return read_blob(blob, parcel.path.name)
+        return read_blob(blob, blob.path.name)
     return pickle.loads(blob.tobytes())
 
 

@@ -5,6 +5,7 @@ import pickle
 import struct
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -128,10 +129,10 @@ def test_a_model_without_a_file_ships_as_a_path():
     graph = b.graph(b.weight("w", 300, 300))
     with workers.ship(graph) as parcel:
         assert len(pickle.dumps(parcel)) < 600
-        assert parcel.path.stat().st_size < 5000
+        assert Path(parcel.path).stat().st_size < 5000
         elsewhere = workers._fetch(parcel)
         np.testing.assert_array_equal(load(elsewhere, (0, 0)).real(), load(graph, (0, 0)).real())
-    assert not parcel.path.parent.exists()
+    assert not Path(parcel.path).parent.exists()
 
 
 def test_pickles_outlive_saving_over_the_open_file(path):
