@@ -105,7 +105,7 @@ def evaluated(
     notes = [each.note for each in ranked.values()]
     shift = 0
     if known and classes:
-        hits = np.sum([(s.hits, s.shifted_hits, s.trials) for s, *_ in measured.scores], 0)
+        hits = np.sum([measured.column(0, name) for name in ("hits", "shifted_hits", "trials")], 1)
         shift = int(has_background(known, names, classes.classes, hits))
         guesses = [
             known.note,
@@ -127,7 +127,7 @@ def evaluated(
             frame.loc[0, "note"] = "; ".join(
                 filter(None, [*dict.fromkeys(notes), frame["note"][0]])
             )
-        frame.attrs |= {"samples": len(measured.scores), "notes": list(dict.fromkeys(notes))}
+        frame.attrs |= {"samples": len(measured.streams), "notes": list(dict.fromkeys(notes))}
         return frame
 
     return table

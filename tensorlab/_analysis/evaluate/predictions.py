@@ -7,7 +7,6 @@ import numpy as np
 
 from tensorlab._analysis.judged import holds_whole_numbers, origin
 from tensorlab._analysis.rankings import DETECTION, RankedTensor
-from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import Array
 from tensorlab._core.graph import Graph, Key
 from tensorlab._ops.inference import dims_of
@@ -25,16 +24,18 @@ class ClassOutput(NamedTuple):
     rank_axis: int | None = None
     """If it is a ranked list, whose first row is then the prediction."""
 
-    def read(self, data: TensorData) -> Array:
+    def read(self, values: Array) -> Array:
+        """The classes in some samples' real values, which lie along an added first axis."""
         if self.threshold is not None:
-            return (data.real() > self.threshold).astype(int)
+            return (values > self.threshold).astype(int)
         if self.axis is None:
-            return np.rint(data.real()).astype(int)
-        is_in_order = data.quantization is None or data.quantization.granularity == "tensor"
-        return np.asarray((data.stored() if is_in_order else data.real()).argmax(self.axis))
+            return np.rint(values).astype(int)
+        return np.asarray(values.argmax(self.axis + 1))
 
     def best(self, classes: Array) -> Array:
-        return classes if self.rank_axis is None else classes.take([0], self.rank_axis)
+        """A row of predictions for each sample."""
+        top = classes if self.rank_axis is None else classes.take([0], self.rank_axis + 1)
+        return top.reshape(len(top), -1)
 
 
 def class_output(

@@ -39,7 +39,7 @@ class EvaluationTables:
     def by_output(self, outputs: Sequence[str]) -> pd.DataFrame:
         return pd.DataFrame(
             {"model": name, "output": printable(output)}
-            | _spread_out(self._errors(self._column(at, "sums")[:, [position]]))
+            | _spread_out(self._errors(self.measured.column(at, "sums")[:, [position]]))
             for at, name in enumerate(self.models)
             for position, output in enumerate(outputs)
         )
@@ -60,11 +60,8 @@ class EvaluationTables:
     def _groups(self) -> Array:
         return intervals.independent_groups(np.array(self.measured.streams))
 
-    def _column(self, model: int, field: str) -> Array:
-        return np.array([getattr(each[model], field) for each in self.measured.scores], float)
-
     def _hits(self, model: int) -> Array:
-        return self._column(model, "shifted_hits" if self.shift else "hits")
+        return self.measured.column(model, "shifted_hits" if self.shift else "hits")
 
     def _errors(self, sums: Array) -> dict[str, Estimate]:
         return {
@@ -74,19 +71,23 @@ class EvaluationTables:
 
     def _figures(self, model: int) -> dict[str, Estimate]:
         agreed, predictions, trials = (
-            self._column(model, f) for f in ("agreed", "predictions", "trials")
+            self.measured.column(model, f) for f in ("agreed", "predictions", "trials")
         )
         agreement = intervals.proportion(agreed, predictions, self._groups)
-        found = self._errors(self._column(model, "sums")) | {
+        found = self._errors(self.measured.column(model, "sums")) | {
             "agreement": agreement if model else Estimate(*[agreement.value] * 3),
             "accuracy": intervals.proportion(self._hits(model), trials, self._groups),
         }
         if self.metric:
-            found[self.metric] = intervals.mean(self._column(model, "metric"), self._groups)
+            found[self.metric] = intervals.mean(self.measured.column(model, "metric"), self._groups)
         return found
 
     def _notes(self, model: int) -> Iterator[str]:
-        before, after, trials = self._hits(0), self._hits(model), self._column(model, "trials")
+        before, after, trials = (
+            self._hits(0),
+            self._hits(model),
+            self.measured.column(model, "trials"),
+        )
         if change := (after - before).sum():
             is_real = intervals.is_real_change(before, after, trials, self._groups)
             points, way = abs(change) / trials.sum() * 100, "above" if change > 0 else "below"
@@ -96,22 +97,25 @@ class EvaluationTables:
             yield f"simulated in float: {printable(reason)}"
 
     def _samples_of(self, model: int) -> pd.DataFrame:
-        count = len(self.measured.scores)
+        count = len(self.measured.streams)
         values = self.labels.values.reshape(count, -1) if self.labels else np.empty((count, 0))
         label = values[:, 0] if values.shape[1] == 1 else np.full(count, np.nan)
-        agreed, predictions = self._column(model, "agreed"), self._column(model, "predictions")
+        agreed, predictions = (
+            self.measured.column(model, "agreed"),
+            self.measured.column(model, "predictions"),
+        )
         columns: dict[str, Any] = {
             "model": self.models[model],
             "sample": np.arange(count),
             "label": pd.Series(label).convert_dtypes(),
-            "prediction": pd.array(self._column(model, "prediction") - self.shift, "Int64"),
+            "prediction": pd.array(self.measured.column(model, "prediction") - self.shift, "Int64"),
             "flipped": agreed < predictions,
-            "sqnr": _sqnr(self._column(model, "sums")),
+            "sqnr": _sqnr(self.measured.column(model, "sums")),
         }
         if predictions.max() > 1:
             columns["agreement"] = agreed / np.maximum(predictions, 1)
         if self.metric:
-            columns[self.metric] = self._column(model, "metric")
+            columns[self.metric] = self.measured.column(model, "metric")
         return pd.DataFrame(columns)
 
 
