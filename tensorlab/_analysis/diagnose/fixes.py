@@ -13,7 +13,7 @@ from tensorlab._core.graph import Key, Operator
 from tensorlab._core.keys import shortest_key
 from tensorlab._core.schemes import Scheme
 from tensorlab._ops.inference import role_of
-from tensorlab._targets import Refusal
+from tensorlab._targets import Refusal, is_quantizable
 from tensorlab._targets.calls import Call
 
 NOTHING = "Nothing is needed."
@@ -101,10 +101,13 @@ class Fixes:
         """A tensor is only wider if the operators that write it and read it are."""
         members = [*source.grids, *source.copies]
         originals = {self._twin.originals.get(self._twin.root(key)) for key in members}
-        if not (keys := sorted(filter(None, originals))):
-            return None
-        operators, grid = self._around(keys), next(iter(source.grids.values()))
+        grid = next(iter(source.grids.values()))
         would_do = grid.dtype.bits < 16 and max(map(abs, ends_of(grid))) < finest * 2**15
+        if not (keys := sorted(filter(None, originals))):  # a rewrite made it, so no key names it
+            wider = "int16" if would_do and "int16" in self._target.weights else "float"
+            return f"let the layers that need it be widened: optimize(data, allow={wider!r})."
+        if not (operators := self._around(keys)):
+            return None
         caveat = ""
         if would_do and self._has_int16(keys[0][0], operators):
             words, wide, edge = "give it 16 bits", "int16", "int16"
@@ -130,6 +133,7 @@ class Fixes:
             op
             for op in operators
             if op.outputs
+            and is_quantizable(op)
             and any(subgraph.tensors[i].dtype == FLOAT32 for i in op.inputs + op.outputs)
         ]
 
@@ -144,7 +148,8 @@ class Fixes:
         """With no other operator, nothing of an integer model would be left."""
         subgraph = self._reference.subgraphs[number]
         verdicts = (self._target.judge(Call(op, subgraph.tensors)) for op in operators)
-        return len(operators) < len(subgraph.operators) and not any(v.is_failure for v in verdicts)
+        layers = sum(map(is_quantizable, subgraph.operators))
+        return len(operators) < layers and not any(v.is_failure for v in verdicts)
 
     def _spelt(self, key: Key) -> str:
         """Converters make names of hundreds of characters, for which an id is easier to read."""

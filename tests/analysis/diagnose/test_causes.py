@@ -13,6 +13,8 @@ from tensorlab._core.keys import resolve
 from tensorlab._formats.scales import params_of
 from tensorlab._passes.editor import Editor
 from tests.builders import Builder, cnn
+from tests.passes.rewrites.harness import rewritten, samples_for
+from tests.passes.rewrites.test_norms import block, litert_torch
 from tests.stateful import FRAMES, STATE, passed_state, variable_state
 
 pytestmark = pytest.mark.filterwarnings("ignore::tensorlab.TensorlabWarning")
@@ -287,3 +289,23 @@ def test_an_integer_reference_is_not_taken_for_another_function():
     m = cnn()
     table = tl.diagnose(integer(m, IMAGES), integer(m, IMAGES, activations="int16"), IMAGES)
     assert "dequantize()" in table.fix[0] and "integer model too" in table.message[0]
+
+
+def test_a_fix_for_a_variable_widens_its_layers_and_can_be_carried_out():
+    m, loud = variable_state(), np.float32([100] + [1] * 7)
+    m, frames = m.replace({"w": m["w"].values / loud}), tl.stream(FRAMES[:16] * loud)
+    q = integer(m, frames)
+    fix = arguments(tl.diagnose(m, q, frames).set_index("name").fix["new"])
+    _, before, after = tl.evaluate([m, q, integer(m, frames, **fix)], frames).sqnr
+    assert set(fix["overrides"].values()) == {"int16"} and after > before + 10
+
+
+def test_a_model_with_rotated_norms_is_not_accused_of_wrong_weights():
+    m = block(litert_torch, loud=100, count=1)
+    data = samples_for(m, 4)
+    q = integer(rewritten(m, "rotate norms")[0], data, target="litert")
+    table = tl.diagnose(m, q, data)
+    assert table.attrs["sqnr"] == pytest.approx(-10 * np.log10(noise(m, q, data)), abs=0.5)
+    assert not {"weights-differ", "bias-differs"} & set(table.cause)
+    assert not table.message.str.contains("do not compute the same").any()
+    assert "allow='int16'" in table.fix[0]
