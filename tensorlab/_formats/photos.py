@@ -39,7 +39,7 @@ def _is_hidden(name: str) -> bool:
 def holds_photos(data: object) -> bool:
     """Whether a `data` argument names photos, and not files of prepared samples."""
     if isinstance(data, list | tuple):
-        return bool(data) and all(isinstance(item, Path) and is_photo(item) for item in data)
+        return bool(data) and all(map(_names_photo, data))
     if not isinstance(data, str | os.PathLike):
         return False
     if not (place := as_path(data)).is_dir():
@@ -49,6 +49,13 @@ def holds_photos(data: object) -> bool:
     if prepared := sum(name.lower().endswith(_SAMPLE_SUFFIXES) for name in names):
         return sum(map(is_photo, names)) > prepared
     return next(iter(_walk(place)), None) is not None
+
+
+def _names_photo(item: object) -> bool:
+    """A string could also be a sample for a model that takes text."""
+    if isinstance(item, str):
+        return is_photo(item) and Path(item).is_file()
+    return isinstance(item, Path) and is_photo(item)
 
 
 def find_photos(source: object) -> tuple[Path, list[str]]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from tensorlab._core.errors import ArgumentError, ArgumentTypeError, TensorlabEr
 from tensorlab._core.graph import Graph, Key
 from tensorlab._formats.datasets import Raw
 from tensorlab._formats.grids import grid_of, is_encoded
+from tensorlab._formats.photos import is_photo
 from tensorlab._ops.entry import Entry
 from tensorlab._ops.inference import dims_of
 from tensorlab._runtime.images import Images, Preprocessing
@@ -143,7 +145,9 @@ class Input:
             return self._cast(array, wanted.numpy)
         got = type(value).__name__ if given.kind in "OUS" else given.name
         takes = f"{wanted} codes or real values as floats" if self._grid else f"{wanted} values"
-        raise ArgumentTypeError(f"{self} takes {takes}, not {got}: prepare and cast them first")
+        is_path = isinstance(value, str | Path) and is_photo(value)
+        advice = "pass tl.images(path)" if is_path else "prepare and cast them first"
+        raise ArgumentTypeError(f"{self} takes {takes}, not {got}: {advice}")
 
     def _cast(self, array: Array, dtype: Any) -> Array:
         if array.dtype == dtype:

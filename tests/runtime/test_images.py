@@ -38,6 +38,13 @@ def pixels_of(name, shape=(1, 8, 8, 3), **options):
     return read(taking(*shape), tl.images(name, mean=0, std=1, **options))[0]
 
 
+def test_a_list_of_file_names_is_data():
+    model = taking(1, 8, 8, 3, dtype="uint8")
+    np.testing.assert_array_equal(read(model, [save("a.png")])[0, 0], PIXELS)
+    with pytest.raises(TypeError, match=r"tl\.images"):
+        model.run("a.png")
+
+
 def test_scaling_order_and_layout():
     photos = tl.images(save("a.png"), mean=(1, 2, 3), std=2, bgr=True)
     wanted = (PIXELS[..., ::-1] - np.float32([1, 2, 3])) / 2
