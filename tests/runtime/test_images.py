@@ -42,7 +42,7 @@ def test_a_list_of_file_names_is_data():
     model = taking(1, 8, 8, 3, dtype="uint8")
     np.testing.assert_array_equal(read(model, [save("a.png")])[0, 0], PIXELS)
     with pytest.raises(TypeError, match=r"tl\.images"):
-        model.run("a.png")
+        cnn().run("a.png")
 
 
 def test_scaling_order_and_layout():
