@@ -102,6 +102,9 @@ def timings(app, repeats):
     app.tab("Graph", "graph")
     keys = ["ArrowDown", "ArrowUp"]
     found["pan the graph"] = timed(".tl-graph-stage", keys, ["graph-stage"])
+    app.tab("Values", "heatmap").tab("Device", "device")
+    chart, keys = ".tl-device .tl-series", ["ArrowRight", "ArrowLeft"]
+    found["step in Device"] = timed(chart, keys, ["device", "heading"])
     return found
 
 

@@ -18,9 +18,9 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.browser import harness
 
 IMAGES = Path(__file__).parent / "images"
-WIDTH, SCALE = 980, 1.5
+WIDTH, SCALE = 1000, 1.5
 
-OPENING = """import tensorlab as tl
+OPENING = """import numpy as np, tensorlab as tl
 m, (inputs, _) = tl.sample(), tl.sample_data()
 """
 
@@ -51,6 +51,7 @@ def finding_the_layer(notebook):
     )
     app.tab("Compare", "drift").press("Compare")
     app.find(".tl-drift svg").wait_for()
+    app.settle()
     with app.redrawing("heading"):  # selecting also clears the remark on simulated kernels
         notebook.execute("ui.selected = 'pointwise'")
     save(app, "compare", above=".tl-halves")
@@ -67,6 +68,29 @@ def planning(notebook):
     save(app, "plan", above=".tl-about")
 
 
+def the_main_path(notebook):
+    app = notebook.show(
+        "m, (inputs, labels) = tl.sample('uneven'), tl.sample_data()\n"
+        "m.save('float.tflite'); np.save('digits.npy', inputs)\n"
+        "m.quantize(activations='int8', data=inputs[:160]).save('int8.tflite')\n"
+        "q = tl.open('int8.tflite')\n"
+        "ui = q.inspect(data='digits.npy', reference='float.tflite', labels=labels); ui"
+    )
+    app.tab("Evaluate", "scores").press("Evaluate")
+    app.find(".tl-verdict").wait_for()
+    save(app, "evaluate", above=".tl-about")
+    app.tab("Blame", "blame").press("Diagnose")
+    app.find(".tl-blame-bars").wait_for()
+    save(app, "blame", above=".tl-about")
+    app.tab("Optimize", "optimize").press("Optimize")
+    app.message("done")
+    save(app, "optimize", above=".tl-about")
+    app.find(".tl-status-dismiss").click()
+    app.tab("Device", "device").choose("target", "TFLite Micro")
+    app.find("[data-figure=Arena]").wait_for()
+    save(app, "device", above=".tl-about")
+
+
 def main():
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -76,6 +100,7 @@ def main():
         notebook.set_width(WIDTH)
         quantizing(notebook)
         planning(notebook)
+        the_main_path(notebook)
         notebook.set_theme("Dark")
         finding_the_layer(notebook)
 

@@ -48,7 +48,7 @@ def evidence_for(findings: Findings, key: Key) -> Evidence | None:
     peaks = np.sort(np.abs(rows).max(0))
     peaks = peaks[np.linspace(0, len(peaks) - 1, min(len(peaks), _MOST_CHANNELS)).astype(int)]
     step = (grid.high - grid.low) / (grid.levels - 1) if grid and is_shared else None
-    return Evidence(bins_of(rows, _BINS), grid, peaks, step)
+    return Evidence(bins_of(rows, min(max(rows.size // 4, 16), _BINS)), grid, peaks, step)
 
 
 def _activation_grid(findings: Findings, key: Key) -> Levels | None:

@@ -4,6 +4,9 @@ import re
 
 _WORDINGS = {
     r"Pass \.tl\.real\(\) to keep.*": "Choose a scheme that the layer reads",
+    r"Quantize the float model(?: again,)? with target='([\w-]+)'": r"Run Optimize for \1",
+    r" and activations='(\w+)'": r" with \1 activations",
+    r"(?:m\.)?with_shapes\([^)]*\)": "%tl with_shapes",
     r"quantize with target=['\"](\w+)['\"]": r"apply to all weights with the target \1",
     r"(?:pass|with) target=['\"](\w+)['\"]": r"choose the target \1",
     r"pass data= with some real \w+(?:, or else ranges=.*)?": "type a file into Data",

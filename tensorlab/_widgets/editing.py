@@ -64,9 +64,9 @@ class Editing:
                 target.weight_scheme(dtype, state.scheme)
             except UnsupportedError:
                 state.set_scheme(scheme := target.weight_scheme(dtype, None))
-                state.say(
-                    Message("note", f"The scheme is now {scheme}, to suit {dtype} activations.")
-                )
+                if state.mode == "Quantize":
+                    note = f"The scheme is now {scheme}, to suit {dtype} activations."
+                    state.say(Message("note", note))
         state.changed("choices", "subject", "measurements")
 
     @property

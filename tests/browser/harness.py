@@ -43,6 +43,8 @@ _EXECUTE = f"""async ([code, value]) => {{
     const request = {{ code, silent: true, user_expressions: {{ value }} }};
     return (await {_KERNEL}.requestExecute(request).done).content;
 }}"""
+_FITS = """(app) => [...app.querySelectorAll("button, select, input")].every((control) =>
+    control.getBoundingClientRect().right <= app.getBoundingClientRect().right)"""
 _IS_SETTLED = """(app) => app.querySelector(".tl-heatmap")
     && !app.querySelector("[data-kind=job]:not([hidden])")
     && [...app.querySelectorAll(".tl-view")].every((view) => !view.clientWidth
@@ -266,6 +268,10 @@ class App:
         words = self.find(f"[data-kind={kind}] .tl-status-words").filter(has_text=text).inner_text()
         self.settle()
         return words
+
+    def fits(self):
+        """Whether no control is cut off."""
+        return self.root.evaluate(_FITS)
 
     def figure(self, label):
         return self.find(f"[data-figure='{label}'] b").inner_text()

@@ -4,9 +4,6 @@ import numpy as np
 
 import tensorlab as tl
 
-FITS = """(app) => [...app.querySelectorAll("button, select, input")].every((control) =>
-    control.getBoundingClientRect().right <= app.getBoundingClientRect().right)"""
-
 
 def test_fields_double_clicks_and_details_in_a_narrow_window(lab):
     np.save(lab.root / "four.npy", tl.sample_data()[0][:4])
@@ -31,7 +28,7 @@ def test_fields_double_clicks_and_details_in_a_narrow_window(lab):
     app.choose("scope", "all weights")
     app.find(".tl-target").wait_for()
     assert not app.view("details").count()
-    assert app.root.evaluate(FITS) and "1 edit" in lab.value("repr(ui)")
+    assert app.fits() and "1 edit" in lab.value("repr(ui)")
 
     (file := lab.root / "precious.circle").write_text("precious")
     app.find(".tl-files-save input").fill(file.name)

@@ -4,11 +4,15 @@ from functools import partial
 from typing import Any
 
 from tensorlab._targets import TARGETS
-from tensorlab._widgets.controls.kit import Kit, set_options, set_tooltip, show_if
+from tensorlab._widgets.controls.kit import Kit, set_options, show_if
 from tensorlab._widgets.controls.sources import Then, data_field, reference_field
 from tensorlab._widgets.state import InspectorState
 
-_CHOICES = {"activations": "Activations", "scheme": "Weights", "allow": "Widen"}
+_CHOICES = {
+    "activations": ("Activations", "The type that the layers compute in"),
+    "scheme": ("Weights", "How the weights are stored"),
+    "allow": ("Widen", "Give more bits to the layers that need them most (allow=)"),
+}
 _WIDENINGS = {"": "no layer", "int16": "to int16", "float": "to int16 or float"}
 
 
@@ -32,11 +36,11 @@ def optimize_bar(kit: Kit, state: InspectorState) -> Any:
 
     menus = {
         choice: kit.input(
-            "Dropdown", partial(optimizing.choose, choice), f"optimize-{choice}", description=label
+            "Dropdown", partial(optimizing.choose, choice), f"optimize-{choice}",
+            description=label, tooltip=tooltip,
         )
-        for choice, label in _CHOICES.items()
-    }
-    set_tooltip(menus["allow"], "Give more bits to the layers that need them most (allow=)")
+        for choice, (label, tooltip) in _CHOICES.items()
+    }  # fmt: skip
     drop_in = kit.input(
         "Checkbox", optimizing.set_drop_in, "drop-in", indent=False,
         description="Drop-in replacement",

@@ -23,7 +23,7 @@ export function drawEvidence(box, evidence) {
 /** Counts are logarithmic, as a few values can set a range. The axis covers the grid too. */
 function drawValues(host, { bins: { low, high, counts }, grid }) {
   const decades = Math.log10(Math.max(...counts, 10));
-  const powers = [0, 2, 4].filter((power) => power <= decades);
+  const powers = (decades < 3 ? [0, 1, 2] : [0, 2, 4]).filter((power) => power <= decades);
   const { marks, x, y, top, bottom } = plot(host, {
     x: { domain: paddedExtent([low, high, grid?.low, grid?.high], 0.03), label: "real value" },
     y: { domain: [-0.4, decades * 1.14], ticks: powers, format: (power) => formatShort(10 ** power), label: "count" },

@@ -1,5 +1,6 @@
 """What the working copy costs on the chosen device, and what stands in its way there."""
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ class DeviceView(PathView):
             "places": places,
             "each_macs": table["macs"].to_numpy(float),
             "live_bytes": table["live_bytes"].to_numpy(float),
-            "obstacles": sorted(obstacles, key=lambda each: -each["place"])[:_MOST_OBSTACLES],
+            "obstacles": sorted(obstacles, key=itemgetter("place"), reverse=True)[:_MOST_OBSTACLES],
         }
 
     def on_select(self, mark: int) -> None:

@@ -54,7 +54,7 @@ export function defineView(name, setup) {
     return () => {
       sizes.disconnect();
       themes.disconnect();
-      if (model.widget_manager) resize(0, 0);
+      if (model.widget_manager) resize(0, 0).catch(() => {}); // the kernel may be gone
       lifetime.abort();
     };
   }
