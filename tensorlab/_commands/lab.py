@@ -14,8 +14,9 @@ from tensorlab._core.errors import require
 from tensorlab._formats.files import atomic_write, file_errors
 
 _INTRODUCTION = """\
-Pick a tensor, try a scheme and press **Apply**: the file is not changed, and the working copy is
-`ui.model`. After a restart of the kernel, run the first cell again with Shift+Enter.\
+Follow the numbered tabs, or pick a tensor, try a scheme and press **Apply**. The file is not
+changed, and the working copy is `ui.model`.
+After a restart of the kernel, run the first cell again with Shift+Enter.\
 """
 
 _NEXT_STEPS = (
@@ -82,7 +83,10 @@ def _notebook(v4: Any, path: Path | None) -> Any:
 
     if path is None:
         model = tl.sample()
-        opening = "m = tl.sample()\ninputs, labels = tl.sample_data()\nui = m.inspect(data=inputs)"
+        opening = (
+            "m = tl.sample()\ninputs, labels = tl.sample_data()\n"
+            "ui = m.inspect(data=inputs, labels=labels)"
+        )
     else:
         model = tl.open(path)
         opening = f"m = tl.open({str(path)!r})\nui = m.inspect()"

@@ -40,8 +40,8 @@ def channels(reading: Reading, axis: int, size: int, most: int) -> ChannelMarks:
             with np.errstate(over="ignore"):
                 noise[at] += _energy(_by_channel(layers[1], axis) - values)
     peaks = np.fmax(np.abs(low), np.abs(high))
-    # Against a typical large channel, since one outlier must not make all others look dead.
-    is_dead = peaks < _DEAD * np.quantile(np.nan_to_num(peaks[seen]), 0.9, method="lower")
+    # Not against the largest, which may be an outlier. Over nine in ten can be dead.
+    is_dead = peaks < _DEAD * np.quantile(np.nan_to_num(peaks[seen]), 0.98, method="lower")
     signal[is_dead] = np.nan
     step = -(-size // most)
     starts = np.arange(0, size, step)

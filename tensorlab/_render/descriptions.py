@@ -45,7 +45,7 @@ def layer_parts(graph: Graph, key: Key) -> list[Description]:
     subgraph, at = graph.subgraphs[key[0]], operator_of(graph, key)
     if at is None:
         return []
-    op, parts = subgraph.operators[at], []
+    op, parts = subgraph.operators[at], list[tuple[str, int]]()
     for position, index in enumerate(op.inputs):
         role = rule_of(op).operand(position).role
         if role in ("weight", "bias") and (stored := _stored(subgraph, index)) is not None:

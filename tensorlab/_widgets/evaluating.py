@@ -7,7 +7,7 @@ import pandas as pd
 
 from tensorlab._analysis.diagnose import investigate
 from tensorlab._analysis.evaluate import evaluated
-from tensorlab._core.errors import ArgumentError
+from tensorlab._core.errors import ArgumentError, TensorlabError, warn
 from tensorlab._core.graph import Key
 from tensorlab._render.evidence import Evidence, evidence_for
 from tensorlab._widgets.code import Code, call
@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from tensorlab._widgets.state import InspectorState
 
 NEEDS_REFERENCE = (
-    "This model is float, and there is no other to hold it against. Quantize it under Optimize, "
-    "or inspect a quantized model with this one as its reference."
+    "There is no other model to hold this one against. Type the float one into Reference, or if "
+    "this is it, quantize it under Optimize."
 )
 _MOST_SAMPLES, _MOST_ROWS = 36, 60
 
@@ -29,7 +29,7 @@ class Gallery(NamedTuple):
 
     kind: str
     """`flipped`, `wrong` if there is no other model, or else `noisy`."""
-    count: int
+    total: int
     samples: list[dict[str, Any]]
 
 
@@ -83,10 +83,8 @@ class Evaluating:
             numbers = [sample["sample"] for sample in gallery.samples]
             for sample, url in zip(gallery.samples, data.thumbnails(numbers), strict=True):
                 sample["picture"] = url
-            if not others:
-                return Scores(table("model"), gallery, None)
-            found = investigate(first.graph, others[-1].graph, data.given, verdict_only=True)
-            return Scores(table("model"), gallery, found.table.attrs["verdict"])
+            verdict = _verdict(first, others[-1], data.given) if others else None
+            return Scores(table("model"), gallery, verdict)
 
         def note() -> None:
             named = {title: Code(version.variable) for title, version in models.items()}
@@ -125,6 +123,16 @@ class Evaluating:
             state.select((0, state.graph.subgraphs[0].outputs[0]))
 
 
+def _verdict(reference: Version, model: Version, data: object) -> str | None:
+    """Unrelated models can be evaluated together, but not diagnosed."""
+    try:
+        found = investigate(reference.graph, model.graph, data, verdict_only=True)
+    except TensorlabError as error:
+        warn(f"There is no verdict: {error}")
+        return None
+    return str(found.table.attrs["verdict"])
+
+
 def _gallery(table: pd.DataFrame, models: list[str]) -> Gallery:
     first, own = (table[table["model"] == models[at]].set_index("sample") for at in (0, -1))
     if len(models) == 1:
@@ -135,12 +143,13 @@ def _gallery(table: pd.DataFrame, models: list[str]) -> Gallery:
         kind, chosen = "flipped", own[own["flipped"]].sort_values(order, kind="stable")
     else:
         kind, chosen = "noisy", own[own["sqnr"] < float("inf")].sort_values("sqnr", kind="stable")
+    before = first.loc[chosen.index[:_MOST_SAMPLES]].to_dict("index")
     samples = [
         {
             "sample": number,
             "name": row.get("name"),
             "label": _class_of(row, "label"),
-            "was": _class_of(first.loc[number].to_dict(), "prediction"),
+            "was": _class_of(before[number], "prediction"),
             "now": _class_of(row, "prediction"),
             "sqnr": row["sqnr"],
             "agreement": row.get("agreement"),

@@ -35,6 +35,8 @@ class Attempt:
     """One press of the button."""
 
     data: SampleSource
+    is_dequantized: bool
+    """Whether it starts from rounded weights, for want of the float model."""
     steps: list[Step] = field(default_factory=list)
     is_running: bool = True
     scores: pd.DataFrame | None = None
@@ -134,7 +136,7 @@ class Optimizing:
         )
         before, labels, arguments = history.current, state.sources.labels, self._arguments()
         budget, format = self.max_bytes, state.writing.format
-        self.attempt = attempt = Attempt(data)
+        self.attempt = attempt = Attempt(data, source is not state.sources.baseline)
         state.changed("steps")
 
         def add(step: Step) -> None:

@@ -22,6 +22,8 @@ def test_fields_double_clicks_and_details_in_a_narrow_window(lab):
     assert app.view("drift").get_attribute("data-state") == "empty"
     app.type(".tl-data", "four.npy")
     app.find(".tl-drift .tl-outcome-figure").first.wait_for()
+    with app.settle().redrawing("heading"):
+        app.press("weight")  # of the worst layer, which Compare has selected
 
     app.tab("Quantize", "score").find(".tl-outcome .tl-primary").dblclick()
     assert "is now int8/channel" in app.message("done")

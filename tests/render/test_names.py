@@ -40,6 +40,8 @@ def test_a_dead_channel_has_no_say_in_the_error():
     marks = channels(Reading(TensorData.of(values), TensorData.of(values * 0.9)), 0, 4, 64)
     assert marks.dead == 1
     np.testing.assert_allclose(marks.sqnr, [20, np.nan, 20, 20], 1e-4)
+    mostly_dead = TensorData.of(np.float32([[1e-30]] * 240 + [[1]] * 16))
+    assert channels(Reading(mostly_dead, None), 0, 256, 64).dead == 240
 
 
 def test_the_report_has_the_operators_options(tmp_path):

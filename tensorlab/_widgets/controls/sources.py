@@ -21,7 +21,7 @@ def sources_bar(kit: Kit, state: InspectorState) -> Any:
     sources = state.sources
     labels = _path_field(
         kit, state, "Labels", sources.use_labels, "optional", lambda: None,
-        lambda: sources.labels, lambda: sources.labels and sources.labels.path,
+        lambda: sources.labels, lambda: sources.labels.path if sources.labels else None,
     )  # fmt: skip
     fields = [reference_field(kit, state), data_field(kit, state), labels]
     return kit.row([*fields, kit.button("Evaluate", evaluate, "primary")], "ruled", "sources")
@@ -32,7 +32,7 @@ def preprocessing_bar(kit: Kit, state: InspectorState) -> Any:
 
     def numbers(part: str, position: int) -> Any:
         def shown() -> str:
-            return spell_numbers(sources.photos and sources.photos.scaling[position])
+            return spell_numbers(sources.photos.scaling[position] if sources.photos else None)
 
         def accept(text: str) -> None:
             if text != shown():
@@ -92,7 +92,7 @@ def reference_field(kit: Kit, state: InspectorState, then: Then = lambda: None) 
     sources = state.sources
     return _path_field(
         kit, state, "Reference", sources.use_reference, "float model", then,
-        lambda: sources.reference, lambda: sources.reference and sources.reference.path,
+        lambda: sources.reference, lambda: sources.reference.path if sources.reference else None,
     )  # fmt: skip
 
 

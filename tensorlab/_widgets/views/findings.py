@@ -12,8 +12,10 @@ from tensorlab._widgets.advice import for_clicks
 _MOST_FINDINGS = 200
 
 
-def lint_frame(graph: Graph, findings: pd.DataFrame) -> dict[str, Any]:
-    listed = findings.head(_MOST_FINDINGS).astype(object)
+def lint_frame(
+    graph: Graph, findings: pd.DataFrame, per_code: int = _MOST_FINDINGS
+) -> dict[str, Any]:
+    listed = findings.groupby("code").head(per_code).head(_MOST_FINDINGS).astype(object)
     rows = listed.where(listed.notna(), None).to_dict("records")
     return {
         "counts": findings["severity"].value_counts().to_dict(),

@@ -52,8 +52,8 @@ class DataView(PathView):
         if data is None:
             return {"title": title, "facts": facts, "caveat": _CHOOSE_A_SCALING}
         span, caveat = self._values(data)
-        facts = [", ".join(filter(None, [*facts, span])), _scaling_origin(photos)]
-        return {"title": title, "facts": facts, "caveat": caveat}
+        lines = [", ".join(filter(None, [*facts, span])), _scaling_origin(photos)]
+        return {"title": title, "facts": lines, "caveat": caveat}
 
     def _values(self, data: SampleSource) -> tuple[str | None, str | None]:
         """The range of the first samples, and a complaint if the opened model cannot hold it."""

@@ -6,8 +6,6 @@ import { series } from "../shared/series.js";
 import { findingCounts, findingRows } from "../shared/findings.js";
 import { PLACES } from "../shared/places.js";
 
-const FIRST_FAILURE = 3; // in PLACES
-
 export default defineView("device", ({ el, send }) => {
   let frame, built;
   const details = (found) => [
@@ -59,12 +57,11 @@ export default defineView("device", ({ el, send }) => {
         figure(frame.has_npu ? "Arena, before Vela" : "Arena", `≈ ${formatBytes(frame.arena_bytes)}`, exact(frame.arena_bytes, ", with 64-bit pointers")),
       h("p", { class: "tl-device-places" }, counts.map((count, place) => count > 0 && swatch(PLACES[place].color, `${formatCount(count)} ${PLACES[place].words}`))),
     );
-    const fails = counts.slice(FIRST_FAILURE).some(Boolean);
     const choose = (key) => key && (() => send("choose", { key }));
     setChildren(
       side,
       h("div", { class: "tl-caption" }, h("b", {}, "Operators")),
-      !fails && h("div", { class: "tl-clean" }, frame.has_npu && !frame.obstacles.length ? "✓ All run on the NPU" : `✓ All run on ${frame.title}${frame.has_npu ? " or its CPU" : ""}`),
+      !frame.obstacles.length && h("div", { class: "tl-clean" }, `✓ All run on ${frame.has_npu ? "the NPU" : frame.title}`),
       frame.obstacles.map(obstacle),
       h("div", { class: "tl-caption" }, h("b", {}, "Lint"), findingCounts(frame.lint)),
       findingRows(frame.lint, choose),

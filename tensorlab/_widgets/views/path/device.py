@@ -16,7 +16,7 @@ from tensorlab._widgets.views.base import Frame
 from tensorlab._widgets.views.findings import lint_frame
 from tensorlab._widgets.views.path.step import PathView
 
-_MOST_OBSTACLES = 50
+_MOST_OBSTACLES, _MOST_OF_A_KIND = 50, 3
 
 
 class DeviceView(PathView):
@@ -33,8 +33,8 @@ class DeviceView(PathView):
         if self._costs[0] is not table:
             self._costs, self._lint = (table, self._cost_frame(table)), None
         if exact and self._lint is None:  # it reads weights, so the rest is drawn first
-            self._lint = lint_frame(state.graph, state.deploying.lint())
-        key, rows = state.selected, np.empty(0)
+            self._lint = lint_frame(state.graph, state.deploying.lint(), _MOST_OF_A_KIND)
+        key, rows = state.selected, np.empty(0, np.intp)
         if key and (at := operator_of(state.graph, key)) is not None:
             rows = np.flatnonzero(
                 (table["subgraph"].to_numpy() == key[0]) & (table["id"].to_numpy() == at)
@@ -56,7 +56,7 @@ class DeviceView(PathView):
             for rows in groups.values()
         ]
         return {
-            **table.attrs,
+            **{str(name): total for name, total in table.attrs.items()},
             "title": target.title,
             "format": target.format,
             "has_arena": target.micro,
@@ -78,6 +78,6 @@ class DeviceView(PathView):
         return {**row, "name": f"{row['type']} #{row['id']}", "output": output, "mark": mark}
 
     def _output(self, mark: int) -> Key | None:
-        number, at = map(int, self.state.deploying.cost().loc[mark, ["subgraph", "id"]])
+        number, at = self.state.deploying.cost()[["subgraph", "id"]].to_numpy()[mark].tolist()
         subgraph = self.state.graph.subgraphs[number]
         return next(((number, i) for i in subgraph.operators[at].outputs if subgraph.has(i)), None)

@@ -13,8 +13,8 @@ export default defineView("optimize", ({ el, send }) => {
   const [headline, list] = [h("div", { class: "tl-headline" }), h("div", { class: "tl-steps" })];
   el.append(headline, list);
 
-  return ({ outcome, steps, count, scores }) => {
-    const basis = `On all ${plural(count, "sample")}, most of which it learned from.`;
+  return ({ outcome, steps, count, scores, is_dequantized: isDequantized }) => {
+    const basis = `On the ${plural(count, "sample")} that it was tuned with${isDequantized ? ", against the dequantized model" : ""}.`;
     const note = outcome === "replaced" && h("span", { class: "tl-caveat" }, " The working copy is another model now.");
     setChildren(
       headline,

@@ -26,6 +26,7 @@ class OptimizeView(PathView):
             if attempt.version
             else "stopped",
             "steps": [step._replace(note=for_clicks(step.note)) for step in attempt.steps],
+            "is_dequantized": attempt.is_dequantized,
             "count": attempt.data.count,
             "scores": records(attempt.scores)
             if attempt.version and attempt.scores is not None

@@ -26,19 +26,19 @@ export default defineView("scores", ({ el, send }) => {
         { class: "tl-headline" },
         verdict && verdictChip(verdict),
         h("p", {}, summary(frame), " ", h("span", { class: "tl-caveat" }, remarks.filter(Boolean).join(" "))),
-        nextStep(send, verdict ? "Blame" : "Optimize"),
+        nextStep(send, models[1] ? "Blame" : "Optimize"),
       ),
       table(models),
-      gallery.count > 0 && h("div", { class: "tl-caption" }, galleryCaption(frame)),
+      gallery.total > 0 && h("div", { class: "tl-caption" }, galleryCaption(frame)),
       h("div", { class: "tl-gallery" }, gallery.samples.map((sample) => tile(sample, gallery.kind, send))),
     );
   };
 });
 
-function summary({ count, models, verdict }) {
+function summary({ count, models }) {
   const [first, last] = [models[0], models.at(-1)];
   const on = `On ${plural(count, "sample")}`;
-  if (!verdict)
+  if (first === last)
     return last.accuracy == null
       ? "There is nothing to judge this model by: give labels, or a reference."
       : `${on}, it is right ${formatShare(last.accuracy)} of the time.`;
@@ -47,7 +47,7 @@ function summary({ count, models, verdict }) {
     const sqnr = last.sqnr === Infinity ? "is exact" : `has ${formatDecibels(last.sqnr)}`;
     return `${on}, the output ${sqnr}${agreement}.`;
   }
-  return `${on}, it is right ${formatShare(last.accuracy)} of the time, and the ${first.model} model ${formatShare(first.accuracy)}.`;
+  return `${on}, it is right ${formatShare(last.accuracy)} of the time, and the ${first.model.replace("as ", "")} model ${formatShare(first.accuracy)}.`;
 }
 
 function table(models) {
@@ -77,7 +77,7 @@ function table(models) {
   );
 }
 
-function galleryCaption({ gallery: { kind, count, samples }, models }) {
+function galleryCaption({ gallery: { kind, total: count, samples }, models }) {
   const some = count > samples.length;
   const [title, rest] = {
     flipped: [`${plural(count, "sample")} flipped`, some && `the worst ${samples.length}`],
