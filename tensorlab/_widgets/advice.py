@@ -37,7 +37,7 @@ _WORDINGS = {
     # `optimize`, photos and golden vectors
     r"call it on that, with like= this one\..*": "type that into Reference, under Data",
     r"\blike= ": "A drop-in replacement ",
-    r"\bmax_bytes(?= is| must)": "the size limit",
+    r"\bmax_bytes(?= is| must)": "the budget",
     r": move it, or pass labels=": ": move it, or type a table into Labels",
     r": pass labels=False": "",
     r": prepare the samples yourself, and pass arrays": ": prepare the samples as a .npy file",

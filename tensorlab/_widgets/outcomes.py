@@ -102,4 +102,6 @@ def weights_outcome(edit: Edit, verb: str = "now") -> str:
         sentences.append(f"{short_name(graph, odd[0][:2])} {reason}{more}")
     elif any("rounded to the tensor's own scales" in row.reason for row in rows):
         sentences.append("Integer layers round real values to their own scales")
-    return ". ".join(sentences) or "The model has no weights"
+    return ". ".join(sentences) or (
+        "No weight is quantized" if weights else "The model has no weights"
+    )

@@ -143,7 +143,9 @@ class Planning:
             planned = call(f"{baseline.variable}.plan", data.code, **arguments)
             again = data.code if recalibrates else None
             expression = call(f"{baseline.variable}.quantize", planned, **edges, data=again)
-            edit = Edit(model, expression, (baseline,), model._changes)
+            # A weight that the plan leaves in float32 is no exception to it.
+            changes = (row for row in model._changes if not row.reason.endswith("float32 already"))
+            edit = Edit(model, expression, (baseline,), tuple(changes))
             return plan, edit, size, is_same_model(before.graph, edit)
 
         def finish(result: tuple[Plan, Edit, int, bool]) -> None:

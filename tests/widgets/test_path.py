@@ -189,7 +189,7 @@ def test_the_choices_become_the_arguments_and_a_failure_changes_nothing(drive, m
         {"activations": "int8", "input_type": "uint8", "scheme": "int8/tensor", "allow": "int16"},
         {"activations": "uint8", "scheme": "uint8/channel", "target": "onert"},
     ]
-    assert "the size limit is 5" in app.message.text and app.ui.model is q
+    assert "the budget is 5" in app.message.text and app.ui.model is q
 
 
 def test_the_device_view_and_the_graph_say_what_will_not_run(drive):

@@ -13,7 +13,7 @@ _CHOICES = {
     "scheme": ("Weights", "How the weights are stored"),
     "allow": ("Widen", "Give more bits to the layers that need them most (allow=)"),
 }
-_WIDENINGS = {"": "no layer", "int16": "to int16", "float": "to int16 or float"}
+_WIDENINGS = {"": "no layer", "int16": "to int16", "float": "to float"}
 
 
 def judging_bar(kit: Kit, state: InspectorState, verb: str, job: Then) -> Any:
@@ -47,9 +47,9 @@ def optimize_bar(kit: Kit, state: InspectorState) -> Any:
         tooltip="Keep the opened model's inputs, outputs, kinds of operator and size (like=)",
     )  # fmt: skip
     limit = kit.field(
-        "Size limit", optimizing.type_max_bytes, "bytes", "max-bytes", description="Size limit",
+        "Budget under Optimize", optimizing.type_max_bytes, "bytes", "max-bytes",
         shown=lambda: f"{optimizing.max_bytes:,}" if optimizing.max_bytes is not None else "",
-        topics=["choices"], then=optimizing.optimize,
+        topics=["choices"], then=optimizing.optimize, description="Budget",
         placeholder="none", tooltip="In bytes, or as 300 kB or 256 KiB",
     )  # fmt: skip
     kit.follow(["choices", "measurements"], show)

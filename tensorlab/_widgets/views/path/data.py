@@ -75,7 +75,7 @@ class DataView(PathView):
         data, photos = self.state.sources.data, self.state.sources.photos
         if photos is None:
             urls = data.thumbnails(range(min(data.count, _SHOWN))) if data else []
-            return [{"picture": url, "name": f"sample {n}"} for n, url in enumerate(urls) if url]
+            return [{"picture": url, "name": f"#{n}"} for n, url in enumerate(urls) if url]
         found = photos.found
         count = min(len(found), _SHOWN)
         numbers = [at * len(found) // count for at in range(count)]  # class folders come in turn
