@@ -26,6 +26,7 @@ from tensorlab._numerics.fitting import Fit, fit
 from tensorlab._numerics.gptq import uncompensated
 from tensorlab._numerics.recoding import recode
 from tensorlab._numerics.tensor import encoded, groups_for, loss_of
+from tensorlab._ops.weights import StoredWeight
 from tensorlab._passes.constants import Constant
 from tensorlab._passes.wiring import WeightWiring
 from tensorlab._targets import TARGETS
@@ -133,7 +134,15 @@ def _stand_in(const: Constant, scheme: Scheme, name: TargetName, dynamic: bool) 
     target, encoding = TARGETS[name], f"{scheme.dtype}/{scheme.granularity}"
     if scheme.dtype not in target.stand_ins or dequantizes(name, encoding):
         return None
-    is_read = dynamic and all(encoding in target.support(op).hybrid for op, _ in const.layers)
+    subgraph, tensor = const.graph.subgraphs[const.key[0]], const.tensor
+    weights = (
+        StoredWeight(subgraph, subgraph.operators[at], position, tensor.dtype, tensor.shape, None)
+        for at, position in const.unpacking.uses
+    )
+    is_read = dynamic and all(
+        encoding in target.support(each.op).hybrid and not target.support(each.op).trap(each)
+        for each in weights
+    )
     return None if is_read else replace(scheme, dtype=target.stand_ins[scheme.dtype])
 
 

@@ -54,6 +54,8 @@ def kernels_for(graph: Graph) -> str | None:
 def kernel_verdict(graph: Graph, number: int, op: Operator, target: Target) -> Verdict:
     """For the operator's types, shapes and options, as it will be once the model is saved."""
     subgraph = graph.subgraphs[number]
+    if target.npu and target.npu.absorbs(subgraph, op):
+        return Verdict("npu")
     edges = subgraph.inputs + subgraph.outputs if target.npu and number == 0 else ()
     verdict = target.judge(Call(op, subgraph.tensors, edges=edges))
     if verdict.outcome == "refused" and not target.is_device and is_mended_on_saving(graph, op):

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from tensorlab._core.dtypes import DType, Format
 from tensorlab._core.errors import UnsupportedError
-from tensorlab._core.graph import Operator, Tensor
+from tensorlab._core.graph import Operator, Subgraph, Tensor
 from tensorlab._core.schemes import Scheme
 from tensorlab._ops.lstm import LSTMS
 from tensorlab._ops.operators import fused_activation, rule_of
@@ -106,6 +106,8 @@ class Accelerator(NamedTuple):
     limits: tuple[Limit, ...]
     custom_code: str
     """The operator into which its compiler turns each part that it runs."""
+    absorbs: Callable[[Subgraph, Operator], bool]
+    """Whether its compiler merges an operator into a neighbour, so that it needs no kernel."""
 
 
 _UNSUPPORTED = Support()

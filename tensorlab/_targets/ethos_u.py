@@ -3,8 +3,9 @@
 import math
 from dataclasses import replace
 
+from tensorlab._core.graph import Operator, Subgraph
 from tensorlab._ops.lstm import variants
-from tensorlab._ops.operators import rule_of
+from tensorlab._ops.operators import fused_activation, rule_of
 from tensorlab._targets import limits as say
 from tensorlab._targets.calls import OUTPUT, Call
 from tensorlab._targets.description import Accelerator
@@ -117,6 +118,30 @@ def _has_bool_edge(c: Call) -> bool:
 def _has_dynamic_axis(c: Call) -> bool:
     tensors = (c.tensor(at) for at in (c.main, OUTPUT))
     return any(-1 in (tensor.shape_signature or ())[1:] for tensor in tensors)
+
+
+def _spells_a_dilation(subgraph: Subgraph, op: Operator) -> bool:
+    """Vela makes one dilated convolution of SPACE_TO_BATCH_ND, a layer and BATCH_TO_SPACE_ND."""
+
+    def writer(of: Operator) -> Operator | None:
+        at = subgraph.producers.get(of.input(0))
+        return None if at is None else subgraph.operators[at]
+
+    def only_reader(of: Operator) -> Operator | None:
+        uses = [use for index in of.outputs for use in subgraph.uses.get(index, ())]
+        return subgraph.operators[uses[0].operator] if len(uses) == 1 else None
+
+    neighbour = {"SPACE_TO_BATCH_ND": only_reader, "BATCH_TO_SPACE_ND": writer}.get(op.type)
+    if not neighbour or not (layer := neighbour(op)):
+        return False
+    before, after = writer(layer), only_reader(layer)
+    return (
+        layer.type in ("CONV_2D", "DEPTHWISE_CONV_2D")
+        and fused_activation(layer) == "NONE"
+        and Call(layer, subgraph.tensors).is_quantized
+        and bool(before and before.type == "SPACE_TO_BATCH_ND" and only_reader(before))
+        and bool(after and after.type == "BATCH_TO_SPACE_ND")
+    )
 
 
 _LIMITS = (
@@ -235,7 +260,7 @@ ETHOS_U = replace(
     TFLM,
     name="ethos-u",
     title="Ethos-U",
-    npu=Accelerator(types_by_operator(_TYPES), _LIMITS, COMPILED),
+    npu=Accelerator(types_by_operator(_TYPES), _LIMITS, COMPILED, _spells_a_dilation),
     weights=dict.fromkeys(("int8", "int16"), _INT8_WEIGHTS),
     legacy_weights={"uint8": ("uint8/tensor", "uint8/channel")},
     usual_schemes=dict.fromkeys((None, "int8", "int16"), ("int8",)),

@@ -1,6 +1,7 @@
 """onert, ONE's own runtime, with its CPU backend. Most of its integer kernels are for uint8."""
 
 from tensorlab._ops.lstm import OUTPUT_STATE
+from tensorlab._ops.weights import StoredWeight
 from tensorlab._targets import limits as say
 from tensorlab._targets.calls import OUTPUT, Call
 from tensorlab._targets.description import Target
@@ -31,9 +32,17 @@ _TYPES = {
     "bool": "LOGICAL_AND LOGICAL_NOT LOGICAL_OR REDUCE_ALL REDUCE_ANY",
 }
 
+
+def _has_a_batch(weight: StoredWeight) -> bool:
+    """A hybrid convolution of more than one image usually crashes."""
+    call = Call(weight.op, weight.subgraph.tensors)
+    return call.has(0) and call.shape(0)[:1] != (1,)
+
+
 _EXTRAS: Extras = {
     "CONV_2D DEPTHWISE_CONV_2D": {
         "hybrid": ("int8/channel",),
+        "trap": _has_a_batch,
         "also_reads": {"int8": ("int8/tensor", "int8/channel")},
     },
     "FULLY_CONNECTED": {"hybrid": ("int8/tensor",), "weight_only": GGML},

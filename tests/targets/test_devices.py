@@ -266,3 +266,38 @@ def test_a_lowered_transposed_convolution_gets_a_bias(tmp_path):
         small = model.quantize(data=noise((1, 3, 3, 4), 1), target="ethos-u")
     with warnings.catch_warnings(action="error"):
         assert "CONV_2D" in tl.open(saved(small, tmp_path)).operators.type.tolist()
+
+
+def dilated_by_hand(activation):
+    """As TensorFlow spells a dilated convolution."""
+    b = Builder()
+    block, options = b.ints("block", [2, 2]), {"fused_activation_function": activation}
+    x = [b.input("x", (1, 8, 8, 4)), block, b.ints("padding", [[2, 2], [2, 2]])]
+    x = [b.op("SPACE_TO_BATCH_ND", x, "apart", (4, 6, 6, 4)), b.weight("w", 4, 3, 3, 4)]
+    options |= {"stride_h": 1, "stride_w": 1, "padding": "VALID"}
+    x = b.op("CONV_2D", [*x, b.weight("b", 4)], "conv", (4, 4, 4, 4), **options)
+    x = [x, block, b.ints("crops", [[0, 0], [0, 0]])]
+    return b.model(b.op("BATCH_TO_SPACE_ND", x, "y", (1, 8, 8, 4)))
+
+
+@pytest.mark.filterwarnings("ignore::tensorlab.TensorlabWarning")
+def test_vela_merges_a_dilation_that_is_spelt_out(tmp_path):
+    models = [
+        dilated_by_hand(activation).quantize(
+            activations="int8", data=noise((1, 8, 8, 4), 1), target=target
+        )
+        for activation, target in [("NONE", "litert"), ("NONE", "ethos-u"), ("RELU", "ethos-u")]
+    ]
+    ours = [(m.cost(target="ethos-u").runs_on != "npu").sum() for m in models]
+    assert ours == left_on_cpu([saved(m, tmp_path).read_bytes() for m in models]) == [0, 0, 2]
+    assert findings(models[0], "wrong-result", "ethos-u").empty
+
+
+@pytest.mark.filterwarnings("ignore::tensorlab.TensorlabWarning")
+def test_onert_gets_no_hybrid_convolution_of_a_batch(tmp_path):
+    model, x = dilated_by_hand("NONE"), np.linspace(-1, 1, 256, dtype="float32").reshape(1, 8, 8, 4)
+    small, foreign = (model.quantize(activations="dynamic", target=t) for t in ("onert", "litert"))
+    ((got,),) = run_all("onert", [(saved(small, tmp_path).read_bytes(), [x], 1)])
+    np.testing.assert_allclose(got, model.run(x)["y"], atol=0.03)
+    assert len(findings(foreign, "weight-encoding", "onert")) == 1  # it crashes in most runs
+    assert "error" not in set(small.lint().severity)
