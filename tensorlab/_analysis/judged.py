@@ -1,11 +1,13 @@
 """Which of a model's outputs hold values whose error means something."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tensorlab._analysis.rankings import DETECTION
 from tensorlab._core.errors import UnsupportedError
 from tensorlab._core.graph import Graph, Key
 from tensorlab._formats.grids import is_encoded
+from tensorlab._ops.entry import entry_of
 
 _SAME_VALUES = ("QUANTIZE", "DEQUANTIZE", "CAST", "RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 
@@ -18,6 +20,28 @@ def judged_outputs(graph: Graph, outputs: Sequence[Key]) -> list[Key]:
             f"{graph.name} has no numeric output to judge: cut it at one with extract()"
         )
     return [key for key in numeric if not holds_whole_numbers(graph, key)] or numeric
+
+
+def before_the_choice(graph: Graph, signature: str | None) -> Graph:
+    """A model that gives only what ARG_MAX or ARG_MIN picks, with the scores as outputs instead.
+
+    The distance between two class numbers means nothing. Any other model is returned as it is.
+    """
+    entry = entry_of(graph, signature if graph.signatures else None)
+    subgraph, scores = graph.subgraphs[entry.subgraph], dict[int, int]()
+    for key in entry.outputs:
+        forms, (maker, _) = _traced(graph, key)
+        if maker not in ("ARG_MAX", "ARG_MIN"):
+            return graph
+        scores[key[1]] = subgraph.operators[subgraph.producers[forms[-1][1]]].input(0)
+    signatures = tuple(
+        replace(each, outputs=tuple((name, scores.get(i, i)) for name, i in each.outputs))
+        if each.subgraph == entry.subgraph
+        else each
+        for each in graph.signatures
+    )
+    opened = replace(subgraph, outputs=tuple(scores[index] for index in subgraph.outputs))
+    return replace(graph.with_subgraph(entry.subgraph, opened), signatures=signatures)
 
 
 def holds_whole_numbers(graph: Graph, key: Key) -> bool:

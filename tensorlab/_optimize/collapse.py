@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from tensorlab._analysis.judged import before_the_choice
 from tensorlab._core.errors import TensorlabError, collecting_warnings, warn
 from tensorlab._core.graph import Graph
 from tensorlab._optimize.options import QuantizeOptions
@@ -56,7 +57,10 @@ def _warn_of_collapse(
     # A model that does not run here may yet run on its device, and calibration has told of NaN.
     table = None
     with suppress(TensorlabError), collecting_warnings():
-        models = {"float": reference, "integer": result}
+        models = {
+            "float": before_the_choice(reference, signature),
+            "integer": before_the_choice(result, signature),
+        }
         table = evaluate(models, first, by="output", signature=signature)
     if table is None or (ruined := table[table["sqnr"] < COLLAPSED_DB].sort_values("sqnr")).empty:
         return

@@ -31,7 +31,9 @@ def with_inherited(
     """
     inherited = request.inherited
     is_binding = not inherited.types or (_is_conversion(request) and options.calibration is None)
-    pinned = given if isinstance(options.ranges, Mapping) else {}
+    pinned: Mapping[Key, Range] = {}
+    if isinstance(options.ranges, Mapping):
+        given = pinned = {inherited.moved.get(key, key): ends for key, ends in given.items()}
     beaten = pinned if is_binding else {**measured, **given}
     kept = {key: ends for key, ends in inherited.ranges.items() if key not in beaten}
     return {**inherited.implied, **measured, **given, **kept}

@@ -22,7 +22,7 @@ _BOUNDED = {
 }
 
 
-def integer_types(graph: Graph) -> set[str]:
+def _integer_types(graph: Graph) -> set[str]:
     """The types of the quantized activations that operators compute; none in a float model."""
     return {
         subgraph.tensors[index].dtype.name
@@ -46,7 +46,7 @@ def inherit(graph: Graph) -> tuple[Graph, Inherited, list[Change]]:
             moved |= {(number, old): (number, new) for old, new in marked.moved.items()}
             graph = editor.finish() if marked.levels else graph
             changes += editor.changes
-    types = tuple(sorted(integer_types(graph)))
+    types = tuple(sorted(_integer_types(graph)))
     if not types and graph is given:
         return graph, Inherited(), []
     levels = dict(_stored_levels(graph)) | levels

@@ -20,11 +20,13 @@ from tensorlab._analysis.diagnose.observations import Observation
 from tensorlab._analysis.diagnose.outputs import BothModels, Totals, Yardstick
 from tensorlab._analysis.diagnose.twin import Twin
 from tensorlab._analysis.diagnose.verdict import Row, summarize, verdict_of
+from tensorlab._analysis.judged import before_the_choice
 from tensorlab._analysis.tables import operator_at, printable, typed_frame
 from tensorlab._compute.progress import track
 from tensorlab._core.errors import warn
 from tensorlab._core.graph import Graph, Key
 from tensorlab._ops.inference import role_of
+from tensorlab._passes.inheriting import with_trained_weights
 from tensorlab._runtime.placement import kernels_for
 from tensorlab._runtime.samples import sample_count, samples
 from tensorlab._runtime.session import check_kernels
@@ -62,6 +64,10 @@ def investigate(
     check_kernels(kernels)
     rules = TARGETS[choose_target(target, model.target)]
     kernels = kernels or kernels_for(replace(model, quantized_for=rules.name))
+    reference, subject = with_trained_weights(reference)[0], "the output"
+    scored = [before_the_choice(graph, signature) for graph in (reference, model)]
+    if scored[0] is not reference and scored[1] is not model:
+        (reference, model), subject = scored, "the tensor from which the class is picked"
     aligned = Alignment.of(reference, model, signature)
     check_overlap(aligned, will_run=True)
     stream = samples(reference, data, aligned.a.signature, [model])
@@ -80,7 +86,9 @@ def investigate(
     table = typed_frame((_cells(twin, row) for row in rows), COLUMNS)
     table.attrs = {
         "verdict": verdict,
-        "summary": printable(summarize(twin, totals, inquiry.worst_part, rows, mended, verdict)),
+        "summary": printable(
+            summarize(twin, totals, inquiry.worst_part, rows, mended, verdict, subject)
+        ),
         "sqnr": totals.sqnr,
         "sqnr_mended": mended,
         "samples": totals.count,

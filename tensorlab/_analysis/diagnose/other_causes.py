@@ -17,7 +17,6 @@ from tensorlab._core.errors import ArgumentError, collecting_warnings
 from tensorlab._core.graph import Key
 from tensorlab._formats.constants import load
 from tensorlab._ops.operators import rule_of
-from tensorlab._passes.inheriting import integer_types
 from tensorlab._runtime.frames import like, state_positions
 from tensorlab._runtime.input_ranges import held_range
 from tensorlab._runtime.session import Session
@@ -186,12 +185,12 @@ def differing_graph(
 ) -> Explanation:
     """Where the twin leaves the reference, although it has its weights and rounds nothing."""
     apart = f"Even with nothing rounded, the output only reaches {decibels(sqnr_of(noise))}"
-    if integer_types(twin.reference):
+    if twin.inherited.ranges:
         return Explanation(
             twin.entry.outputs[0],
             "graph-differs",
-            f"{apart}. The reference is an integer model too, so its own rounding counts as error.",
-            "Use the float model as the reference, or else reference.dequantize().",
+            f"{apart}. The reference rounds its activations too, and that counts as error.",
+            "Use a plain float model as the reference. dequantize() makes one of an integer model.",
         )
     if unmatched := twin.unmatched_weights():
         return Explanation(

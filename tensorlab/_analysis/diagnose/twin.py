@@ -6,14 +6,14 @@ small alteration of it.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import product, starmap
 
 import numpy as np
 
 from tensorlab._analysis.compare.alignment import Alignment
 from tensorlab._analysis.compare.dumps import aligned as in_shape_of
 from tensorlab._analysis.compare.topology import Topology
-from tensorlab._analysis.diagnose.sources import Source, find_sources
+from tensorlab._analysis.diagnose.sources import Source, ends_of, find_sources, together
 from tensorlab._analysis.diagnose.wording import shortened
 from tensorlab._core.data import TensorData
 from tensorlab._core.dtypes import FLOAT32
@@ -21,15 +21,18 @@ from tensorlab._core.graph import Graph, Key, Operator
 from tensorlab._core.quantization import Quantization, accumulator_scale
 from tensorlab._formats.constants import load
 from tensorlab._formats.grids import CONVERSIONS, grid_of
+from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._numerics.error import error_sums
 from tensorlab._ops.inference import role_of
 from tensorlab._ops.operators import fused_activation, rule_of
 from tensorlab._passes.dequantize import Widening
 from tensorlab._passes.editor import Editor
+from tensorlab._passes.inheriting import inherit
 from tensorlab._passes.integer.restoring import restore_weights
 from tensorlab._passes.integer.state import state_tensors
 from tensorlab._passes.integer.visible import CLAMPS
 from tensorlab._runtime.frames import Sample, frame_of, state_positions
+from tensorlab._runtime.simulation import round_activations
 from tensorlab._targets import Target
 
 
@@ -45,6 +48,8 @@ class Twin:
         pairs = aligned.matching.pairs
         self.originals = {self.root(p.b): p.a for p in pairs} | {p.b: p.a for p in pairs}
         """The reference's key for each of the model's that has one."""
+        self.inherited = inherit(self.reference)[1]
+        """The grids to which the reference itself rounds."""
         self._units = aligned.units
         self.graph = _without_grids(self.model)
         self.exact: dict[Key, TensorData] = {}
@@ -57,6 +62,7 @@ class Twin:
         """On a stream, each tensor that reads a state, with one that writes it."""
         ends = [(a[1], b[1]) for r, w in self.states for a in self.forms(r) for b in self.forms(w)]
         self.sources = find_sources(model, target, weights, ends)
+        self._keep_the_references_grids()
 
     def accept(self, sources: list[Source]) -> None:
         """Take the model's values of some constants for the right ones."""
@@ -106,6 +112,23 @@ class Twin:
         name = self.model.tensor(key).name
         short = shortened(name)
         return repr(name) if name and short == name else f"{short!r} (id {key[1]})"
+
+    def _keep_the_references_grids(self) -> None:
+        """Where the reference rounds alike, as after training for it, that is no error."""
+        inherited = self.inherited
+
+        def is_theirs(key: Key, grid: TensorGrid) -> bool:
+            original = self.originals.get(key)
+            ends = original and inherited.ranges.get(inherited.moved.get(original, original))
+            return bool(ends and np.allclose(ends[:2], ends_of(grid), 0, grid.scale / 2))
+
+        shared = [
+            s for s in self.sources if not s.weights and all(starmap(is_theirs, s.grids.items()))
+        ]
+        self.sources = [source for source in self.sources if source not in shared]
+        editor = Editor(self.graph, self.entry.subgraph)
+        round_activations(editor, {key[1]: grid for key, grid in together(shared).grids.items()})
+        self.graph = editor.finish()
 
     def _states(self, sample: Sample) -> list[tuple[Key, Key]]:
         entry, number = self.entry, self.entry.subgraph

@@ -55,16 +55,24 @@ def verdict_of(twin: Twin, totals: Totals, worst_part: float) -> str:
 
 
 def summarize(
-    twin: Twin, totals: Totals, worst_part: float, rows: Sequence[Row], mended: float, verdict: str
+    twin: Twin,
+    totals: Totals,
+    worst_part: float,
+    rows: Sequence[Row],
+    mended: float,
+    verdict: str,
+    subject: str,
 ) -> str:
-    """`mended` is the output's SQNR with all the rows mended."""
+    """`mended` is the SQNR with all the rows mended, and `subject` what it was measured on."""
     samples = count(totals.count, "sample")
     if totals.sqnr == math.inf:
-        return f"The output equals the reference's on {samples}. There is nothing to mend."
-    first = f"On {samples}, the output has an SQNR of {decibels(totals.sqnr)} against the reference"
+        return (
+            f"{subject.capitalize()} equals the reference's on {samples}. There is nothing to mend."
+        )
+    first = f"On {samples}, {subject} has an SQNR of {decibels(totals.sqnr)} against the reference"
     if not math.isfinite(totals.sqnr):
         first = (
-            f"On {samples}, the output holds NaN or infinity, or is not zero where the reference is"
+            f"On {samples}, {subject} holds NaN or infinity, or is not zero where the reference is"
         )
     elif worst_part < min(totals.sqnr - 3, HEALTHY_SQNR):
         first += f", but its worst part has only {decibels(worst_part)}"

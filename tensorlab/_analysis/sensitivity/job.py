@@ -23,6 +23,7 @@ from tensorlab._core.graph import Graph, Key
 from tensorlab._core.schemes import Scheme
 from tensorlab._formats.plans import ACTIVATIONS
 from tensorlab._ops.entry import entry_of
+from tensorlab._passes.inheriting import with_trained_weights
 from tensorlab._passes.weights import quantizable, quantize_weights
 from tensorlab._runtime.samples import Sample, samples
 from tensorlab._targets import TARGETS, choose_target
@@ -123,7 +124,8 @@ def prepare_job(
         )
     entry = entry_of(graph, signature)
     others = {each.subgraph for each in graph.signatures} - {entry.subgraph}
-    weights = quantizable(graph)
+    unmarked = with_trained_weights(graph)[0]
+    weights = quantizable(unmarked)
     reached = [key for key in weights if key[0] not in others]
     if not reached and kind in (None, "dynamic"):
         raise UnsupportedError(
@@ -137,7 +139,7 @@ def prepare_job(
     held = list(samples(graph, data, signature))
     return SensitivityJob(
         graph,
-        _with_float_weights(graph, reached, chosen.name),
+        _with_float_weights(unmarked, reached, chosen.name),
         reached,
         held,
         metric_for(graph, entry.outputs, metric).without_state(entry, held[0]),

@@ -288,7 +288,7 @@ def test_an_embedding_is_not_excused_by_its_largest_element():
 def test_an_integer_reference_is_not_taken_for_another_function():
     m = cnn()
     table = tl.diagnose(integer(m, IMAGES), integer(m, IMAGES, activations="int16"), IMAGES)
-    assert "dequantize()" in table.fix[0] and "integer model too" in table.message[0]
+    assert "dequantize()" in table.fix[0] and "rounds its activations too" in table.message[0]
 
 
 def test_a_fix_for_a_variable_widens_its_layers_and_can_be_carried_out():
@@ -309,3 +309,17 @@ def test_a_model_with_rotated_norms_is_not_accused_of_wrong_weights():
     assert not {"weights-differ", "bias-differs"} & set(table.cause)
     assert not table.message.str.contains("do not compute the same").any()
     assert "allow='int16'" in table.fix[0]
+
+
+def test_class_numbers_are_judged_by_their_scores():
+    b = Builder()
+    scores = dense(b, b.input("x", (1, 16)), "h", normal(10, 16))
+    picked = b.op("ARG_MAX", [scores, b.ints("axis", 1)], "y", (1,), "int32", output_type="int32")
+    m, cut = b.model(picked), b.model(scores)
+    found = tl.diagnose(m, integer(m, ROWS), ROWS).attrs
+    assert found["verdict"] == "healthy" and "class is picked" in found["summary"]
+    assert found["sqnr"] == pytest.approx(
+        -10 * np.log10(noise(cut, integer(cut, ROWS), ROWS)), 0.02
+    )
+    with pytest.warns(tl.TensorlabWarning, match="'h' of model has collapsed"):
+        integer(m, ROWS, ranges={"h": (-4000, 4000)})

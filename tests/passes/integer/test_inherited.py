@@ -64,6 +64,11 @@ def test_a_dict_pins_a_range_and_an_override_finds_its_layer():
     assert grid(q, "x")[1:] == (pytest.approx(0.01), 0) and q.info("v").dtype == "float32"
 
 
+def test_a_pinned_range_follows_a_tensor_into_its_marker():
+    q = trained(fake).quantize(activations="int8", ranges={"logits": (-2.56, 2.54)})
+    assert grid(q, "lq")[1:] == (pytest.approx(0.02), 0)
+
+
 def test_what_training_left_out_needs_data():
     b = Builder()
     x = fake(b, b.input("x", (1, 8)), "xq", -2.0, 2.0)
@@ -175,3 +180,11 @@ def test_marked_weights_keep_their_codes_when_activations_stay_float(mark):
     assert np.array_equal(q["w"].values, np.round(m["w"].values / 0.01))
     assert np.allclose(litert(m, [DATA[0]])[0], litert(q, [DATA[0]])[0], atol=1e-6)
     assert m.quantize("int4").info("w").dtype == "int4"
+
+
+@pytest.mark.filterwarnings("ignore::tensorlab.TensorlabWarning")
+def test_a_trained_model_is_judged_like_any_other():
+    m = trained(fake)
+    table = tl.diagnose(m, m.quantize(activations="int8"), DATA)
+    assert table.attrs["verdict"] == "healthy" and set(table.cause) == {"rounding"}
+    assert set(m.sensitivity(DATA, ["int4"]).name) == {"w", "v"}
