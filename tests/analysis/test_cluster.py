@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 
 import tensorlab as tl
+from tests.builders import Builder
+from tests.integer import noise
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -123,7 +125,9 @@ def test_compare_and_lint_are_the_local_ones(client):
 
 
 def test_optimize_gives_the_local_bytes(client, tmp_path):
-    m, data = tl.sample(), tl.sample_data()[0][:48]
+    b, data = Builder(), noise((2, 8), 48)  # more than one batch to learn from
+    x = b.op("FULLY_CONNECTED", [b.input("x", (2, 8)), b.weight("w", 8, 8), -1], "h", (2, 8))
+    m = b.model(b.op("FULLY_CONNECTED", [x, b.weight("v", 4, 8), -1], "y", (2, 4)), format="circle")
     executor = Weighing(client.get_executor())
     for name, given in (("near.circle", None), ("far.circle", executor)):
         m.optimize(data, activations="uint8", executor=given).save(tmp_path / name)
