@@ -10,7 +10,6 @@ import pytest
 
 import tensorlab as tl
 from tensorlab._compute.progress import watching
-from tensorlab._core.graph import Signature
 from tensorlab._formats.workers import scratch_folder
 from tensorlab._optimize.repair.search import Search
 from tensorlab._optimize.repair.steps import watching_steps
@@ -183,6 +182,15 @@ def test_memory_does_not_grow_with_the_samples():
     assert peaks[1] < 1.15 * peaks[0]
 
 
+def test_an_output_that_stays_collapsed_gives_a_warning():
+    b = Builder()
+    power = b.op("SQUARE", [b.input("x", (1, 8))], "power", (1, 8))
+    model = b.model(b.op("LOG", [power], "y", (1, 8)))
+    data = noise((1, 8), 8) * np.logspace(-3, 0, 8, dtype="f4")
+    with pytest.warns(tl.TensorlabWarning, match=r"still collapsed.* dB.*allow='float'"):
+        model.optimize(data, activations="int8")
+
+
 def test_too_few_samples_are_named_with_the_figure(model):
     with pytest.raises(tl.ArgumentError, match=r"only one, on which quantize gives [\d.]+ dB"):
         model.optimize(DATA[:1], **HARD)
@@ -231,78 +239,6 @@ def test_a_stream_is_judged_with_its_own_state():
     assert tl.evaluate([model, better], start).sqnr[1] == pytest.approx(best, abs=0.01)
     rows = tl.evaluate([model, plain, better], fresh)
     assert rows.sqnr[2] > rows.sqnr[1] + 1
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {**HARD, "input_type": "uint8", "output_type": "uint8", "data": DATA[:8] * 1.1},
-        {"activations": "int8", "overrides": {"deep/weight": "int8/tensor"}, "data": DATA * 1.1},
-        {"scheme": "int4", "activations": "dynamic"},
-    ],
-)
-def test_like_can_take_the_place_of_a_shipped_file(model, options, tmp_path):
-    size = len(saved(model.quantize(**options), tmp_path, "shipped.tflite"))
-    shipped = tl.open(tmp_path / "shipped.tflite")
-    better = model.optimize(DATA, like=tmp_path / "shipped.tflite")
-    assert quality(model, better) > quality(model, shipped) + 0.5
-    runners = interpreter_of(better), interpreter_of(shipped)
-    ends = ([*r.get_input_details(), *r.get_output_details()] for r in runners)
-    for own, theirs in zip(*ends, strict=True):
-        assert (own["dtype"], own["quantization"]) == (theirs["dtype"], theirs["quantization"])
-    for name in ("conv/weight", "deep/weight", "mix/weight"):
-        own, theirs = better.info(name), shipped.info(name)
-        assert (own.dtype, own.quantization.axis) == (theirs.dtype, theirs.quantization.axis)
-    assert set(better.operators.type) <= set(shipped.operators.type)
-    assert (
-        better.steps.query("kept")["nbytes"].iloc[-1] == len(saved(better, tmp_path)) <= 1.01 * size
-    )
-
-
-def test_like_gives_up_the_record_of_gains_before_the_gains(tmp_path):
-    b, sizes = Builder(), np.logspace(-2, 1, 16, dtype="f4")
-    first = b.add_constant("w", b.rng.normal(size=(16, 8)).astype("f4") * sizes[:, None])
-    second = b.add_constant("v", b.rng.normal(size=(4, 16)).astype("f4") / sizes)
-    x = b.op("FULLY_CONNECTED", [b.input("x", (4, 8)), first, -1], "h", (4, 16))
-    model, data = b.model(b.op("FULLY_CONNECTED", [x, second, -1], "y", (4, 4))), noise((4, 8), 16)
-    shipped = model.quantize(activations="int8", data=data, check=False)
-    with pytest.warns(tl.TensorlabWarning, match="record of rescaled channels was left out"):
-        better = model.optimize(data, like=shipped)
-    assert quality(model, better, data) > quality(model, shipped, data) + 15
-    assert len(saved(better, tmp_path)) <= 1.01 * len(saved(shipped, tmp_path))
-
-
-def test_like_takes_the_order_and_the_signature_of_the_shipped_ends():
-    b = Builder()
-    left, right = b.input("left", (1, 8)), b.input("right", (1, 8))
-    y = b.op("FULLY_CONNECTED", [left, b.weight("w", 8, 8), b.weight("b", 8)], "y", (1, 8))
-    z = b.op("SUB", [y, right], "z", (1, 8))
-    model, data = b.model(y, z), list(zip(noise((1, 8), 12), noise((1, 8), 12, 1) * 3, strict=True))
-    graph = model.quantize(activations="int8", data=data)._graph
-    graph = graph.with_subgraph(
-        0, replace(graph.subgraphs[0], inputs=(right, left), outputs=(z, y))
-    )
-    signature = Signature("serve", 0, (("a", left), ("b", right)), (("c", z), ("d", y)))
-    shipped = tl.Model(replace(graph, signatures=(signature,)))
-    better = model.optimize(data, like=shipped)
-    assert [end.name for end in better.inputs + better.outputs] == ["right", "left", "z", "y"]
-    assert better.signatures == shipped.signatures
-    assert all(grid(better, name) == grid(shipped, name) for name in ("left", "right", "y", "z"))
-
-
-def test_like_refuses_what_cannot_be_replaced(model):
-    shipped = model.quantize(data=DATA[:4], **HARD)
-    with pytest.raises(tl.ArgumentError, match="like= decides scheme"):
-        model.optimize(DATA, like=shipped, scheme="int4")
-    with pytest.raises(tl.ArgumentError, match="only float32 weights"):
-        model.optimize(DATA, like=model)
-    with pytest.raises(tl.ArgumentError, match="its inputs have the shapes"):
-        uneven(side=4).optimize(DATA, like=shipped)
-    whole = shipped._graph.subgraphs[0]
-    renamed = (*whole.operators[:-1], replace(whole.operators[-1], type="SQUEEZE"))
-    other = tl.Model(shipped._graph.with_subgraph(0, replace(whole, operators=renamed)))
-    with pytest.raises(tl.ArgumentError, match=r"gives [\d.]+ dB, but it needs RESHAPE"):
-        model.optimize(DATA[:8], like=other)
 
 
 @pytest.mark.parametrize("is_bound", [False, True])

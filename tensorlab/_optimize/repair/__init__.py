@@ -12,6 +12,7 @@ from tensorlab._core.errors import ArgumentError, UnsupportedError, warn
 from tensorlab._core.graph import Change, Graph
 from tensorlab._core.schemes import Scheme, family_of
 from tensorlab._numerics.gptq import uncompensated
+from tensorlab._optimize.collapse import COLLAPSED_DB
 from tensorlab._optimize.devices import warn_of_the_rest, with_device_defaults
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._optimize.quantize import refuse_unused
@@ -45,7 +46,7 @@ class Optimized(NamedTuple):
 def optimize(graph: Graph, data: object, request: OptimizeRequest) -> Optimized:
     deadline = time.monotonic() + request.time_limit
     _check_source(graph)
-    shipped = Shipped(request.like, graph) if request.like else None
+    shipped = Shipped(request.like, graph, request.byte_limit) if request.like else None
     if shipped:
         options = shipped.options(request)
     else:
@@ -92,6 +93,9 @@ def _quantized(search: Search, graph: Graph, options: QuantizeOptions) -> Candid
 
 def _repair(search: Search, request: OptimizeRequest) -> None:
     recipe, budget = search.current.recipe, Budget(search, request.byte_limit)
+    if request.like:  # it decides the kinds of weights, so nothing may shrink them
+        search.set_limits([*search.limits, budget.breaches])
+        budget, request = Budget(search, None), replace(request, max_bytes=None)
     if not recipe.options.is_integer:
         search.set_limits([*search.limits, budget.breaches])
         if request.byte_limit or request.allow:
@@ -147,6 +151,14 @@ def _check_outcome(search: Search, request: OptimizeRequest) -> None:
     for message in search.current.warnings:
         warn(message)
     warn_of_the_rest(search.current.graph)
+    if goal is None and sqnr < COLLAPSED_DB and search.current.recipe.options.is_integer:
+        can_widen = request.allow != "float" and not request.like
+        warn(
+            f"the output is still collapsed: the best that optimize found gives {figure}. "
+            "tl.diagnose(model, result, data) says why"
+            + ", and allow='float' lets it widen the layers at fault"
+            * can_widen
+        )
     if count < _FEW_SAMPLES:
         warn(
             f"{count} samples are too few: the best figure, {figure}, was measured on only "

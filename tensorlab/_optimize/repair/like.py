@@ -1,11 +1,12 @@
 """`like=`: reading from a shipped model what a replacement must be, and holding results to it."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from tensorlab._core.dtypes import FLOAT32
+from tensorlab._core.dtypes import FLOAT32, DType
 from tensorlab._core.errors import ArgumentError, warn
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.schemes import KINDS, Scheme
@@ -16,6 +17,7 @@ from tensorlab._ops.entry import entry_of
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._optimize.plan.sizes import file_size
 from tensorlab._optimize.repair.request import OptimizeRequest
+from tensorlab._passes.compaction import compact
 from tensorlab._passes.constants import Constant
 from tensorlab._passes.context import EdgeGrids
 from tensorlab._runtime.frames import input_ends, output_ends
@@ -23,6 +25,8 @@ from tensorlab._targets import TARGETS
 from tensorlab._targets.arena import arena_bytes
 
 _GROWTH = 1.01
+_NAMES_SHARE = 0.005
+"""Of the file. Names that are longer by more take most of the room that there is."""
 _DECIDED = ("scheme", "activations", "input_type", "output_type")
 _DESCRIPTION, _CONVERSION = "TFLITE_METADATA", "CONVERSION_METADATA"
 
@@ -36,12 +40,14 @@ class _End(NamedTuple):
 class Shipped:
     """A quantized model, beside the float model that is to give its replacement."""
 
-    def __init__(self, shipped: Graph, source: Graph) -> None:
+    def __init__(self, shipped: Graph, source: Graph, max_bytes: int | None) -> None:
         self.graph, self._source = shipped, source
         self._inputs, self._outputs = (_twins(w, source, shipped) for w in ("inputs", "outputs"))
         self._nbytes = (
             shipped.source.nbytes if shipped.source else file_size(shipped, shipped.format)
         )
+        self._room = min(_GROWTH * self._nbytes, max_bytes or math.inf)
+        self._arena = arena_bytes(compact(shipped))
 
     def options(self, request: OptimizeRequest) -> QuantizeOptions:
         asked = request.options
@@ -49,9 +55,10 @@ class Shipped:
             raise ArgumentError(f"like= decides {given[0]}: leave out one of the two")
         schemes = Counter(scheme for _, scheme in _weights(self.graph) if scheme)
         if not schemes:
-            raise ArgumentError(
-                f"like= takes a quantized model, and {self.graph.name} has only float32 weights"
-            )
+            fault = "has only float32 weights"
+            if not any(_weights(self.graph)):
+                fault = "shows no weights: if Vela or the like compiled it, pass what went in"
+            raise ArgumentError(f"like= takes a quantized model, and {self.graph.name} {fault}")
         scheme, activations = schemes.most_common(1)[0][0], self._activations()
         options = replace(asked, scheme=scheme, activations=activations)
         options = replace(options, overrides=self._exceptions(scheme) or None)
@@ -65,6 +72,7 @@ class Shipped:
             input_type=self._edge_type(self._inputs),
             output_type=self._edge_type(self._outputs),
             edges=EdgeGrids(*grids),
+            end_types=self._end_types(),
         )
 
     def breaches(self, graph: Graph, nbytes: int) -> Iterator[str]:
@@ -78,7 +86,7 @@ class Shipped:
             yield f"it needs {label}, which {name} lacks"
         sizes = {
             "file": (file_size(self.dressed(graph), self.graph.format), self._nbytes),
-            "arena": (arena_bytes(graph), arena_bytes(self.graph)),
+            "arena": (arena_bytes(compact(graph)), self._arena),
         }
         for what, (size, limit) in sizes.items():
             if size > _GROWTH * limit:
@@ -91,36 +99,58 @@ class Shipped:
         given = {key[1]: index for key, index in zip(self._outputs, own.outputs, strict=True)}
         inputs, outputs = [fed[i] for i in theirs.inputs], [given[i] for i in theirs.outputs]
         graph = graph.with_subgraph(0, replace(own, inputs=(*inputs,), outputs=(*outputs,)))
-        if main := [each for each in self.graph.signatures if each.subgraph == 0]:
-            signatures = [
-                replace(
-                    each,
-                    inputs=tuple((name, fed[i]) for name, i in each.inputs if i in fed),
-                    outputs=tuple((name, given[i]) for name, i in each.outputs if i in given),
-                )
-                for each in main
-            ]
-            signatures += [each for each in graph.signatures if each.subgraph]
-            graph = replace(graph, signatures=tuple(signatures))
-        if described := [
-            m._replace(buffer=0) for m in self.graph.metadata if m.name == _DESCRIPTION
-        ]:
-            others = _without_metadata(graph, _DESCRIPTION).metadata
-            graph = replace(graph, metadata=(*others, *described), archive=self.graph.archive)
-        graph = _without_slack(graph)
-        if file_size(graph, self.graph.format) > _GROWTH * self._nbytes:
-            graph = _without_metadata(graph, rescalings.ENTRY)  # only our own tables need it
-        return graph
+        signatures = [
+            replace(
+                each,
+                inputs=tuple((name, fed[i]) for name, i in each.inputs if i in fed),
+                outputs=tuple((name, given[i]) for name, i in each.outputs if i in given),
+            )
+            for each in self.graph.signatures
+            if not each.subgraph
+        ]
+        signatures += [each for each in graph.signatures if each.subgraph]
+        described = (each for each in self.graph.metadata if each.name == _DESCRIPTION)
+        graph = replace(
+            graph,
+            signatures=tuple(signatures),
+            metadata=(*_without_metadata(graph, _DESCRIPTION).metadata, *described),
+            archive=self.graph.archive,
+        )
+        for version in self._ever_smaller(_without_slack(graph)):
+            if file_size(version, self.graph.format) <= self._room:
+                break
+        return version
 
     def finish(self, graph: Graph) -> Graph:
-        result = self.dressed(graph)
+        result, why = self.dressed(graph), f"to keep the file as small as {self.graph.name}"
         had, has = ({each.name for each in version.metadata} for version in (graph, result))
         if rescalings.ENTRY in had - has:
             warn(
-                "the record of rescaled channels was left out, to stay within 1% of the size of "
-                f"{self.graph.name}: compare and diagnose will take those tensors for wrong"
+                f"the record of rescaled channels was left out, {why}: compare and diagnose will "
+                "take those tensors for wrong"
             )
+        if _name_bytes(result) < _name_bytes(graph):
+            warn(f"the names of inner tensors were left out, {why}: find them by their ids")
         return result
+
+    def _ever_smaller(self, graph: Graph) -> Iterator[Graph]:
+        """Without what no runtime reads. Names go only if the shipped file has saved on them."""
+        yield graph
+        yield _without_metadata(graph, rescalings.ENTRY)
+        if _name_bytes(self._source) - _name_bytes(self.graph) > _NAMES_SHARE * self._nbytes:
+            yield (bare := self._stripped(graph))
+            yield _without_metadata(bare, rescalings.ENTRY)
+
+    def _stripped(self, graph: Graph) -> Graph:
+        """With no texts but those of the shipped model, and no names but those of its ends."""
+        own, theirs = graph.subgraphs[0], self.graph.subgraphs[0]
+        ends = zip(own.inputs + own.outputs, theirs.inputs + theirs.outputs, strict=True)
+        names = {index: theirs.tensors[twin].name for index, twin in ends}
+        tensors = tuple(replace(t, name=names.get(i, "")) for i, t in enumerate(own.tensors))
+        graph = graph.with_subgraph(0, replace(own, tensors=tensors, name=theirs.name))
+        kept = {rescalings.ENTRY, *(each.name for each in self.graph.metadata)}
+        metadata = tuple(each for each in graph.metadata if each.name in kept)
+        return replace(graph, metadata=metadata, description=self.graph.description)
 
     def _activations(self) -> str | None:
         """The type that most layers work in."""
@@ -136,6 +166,13 @@ class Shipped:
     def _edge_type(self, keys: Sequence[Key]) -> str:
         types = (self.graph.tensor(key).dtype.name for key in keys if grid_of(self.graph, key))
         return next(types, "float32")
+
+    def _end_types(self) -> dict[int, DType | None]:
+        """By the float model's ids, as one file can have ends of several types."""
+        own = self._source.subgraphs[0]
+        grids = (_grid(self.graph, key) for key in (*self._inputs, *self._outputs))
+        pairs = zip(own.inputs + own.outputs, grids, strict=True)
+        return {index: grid.dtype if grid else None for index, grid in pairs}
 
     def _exceptions(self, usual: Scheme) -> dict[Key, Scheme | None]:
         """The weights with other schemes. Twins have one operator and shape, and come in turn."""
@@ -159,6 +196,10 @@ def _without_slack(graph: Graph) -> Graph:
     kept = (each._replace(buffer=0) for each in _without_metadata(graph, _CONVERSION).metadata)
     blank: dict[str, Any] = dict.fromkeys(("buffers", "unused_buffers", "metadata_buffers"), ())
     return replace(graph, subgraphs=subgraphs, metadata=tuple(kept), **blank)
+
+
+def _name_bytes(graph: Graph) -> int:
+    return sum(len(tensor.name.encode(errors="replace")) for tensor in graph.subgraphs[0].tensors)
 
 
 def _without_metadata(graph: Graph, name: str) -> Graph:
