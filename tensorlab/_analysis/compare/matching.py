@@ -60,13 +60,21 @@ def match_graphs(a: Graph, b: Graph) -> Matching:
 
 def _solve(a: Topology, b: Topology, by_name_only: bool) -> Pairing:
     namesakes = _trusted_namesakes(a, b, 0 if by_name_only else _AGREEING_NAMES)
-    shares_names = len(namesakes) > len(a.layers) / 2
+    offshoots = _offshoots(a, b) + _offshoots(b, a) if by_name_only else 0
+    shares_names = len(namesakes) + offshoots > len(a.layers) / 2
     pairing = Pairing(a, b, namesakes, by_name_only and shares_names)
     for how, stage in _STAGES:
         pairing.how = how
         stage(pairing)
         pairing.spread()
     return pairing
+
+
+def _offshoots(old: Topology, new: Topology) -> int:
+    """How many tensors are new, and named as a rewrite does it: `old_name/rotated/weight`."""
+    names = {tensor.name for tensor in old.subgraph.tensors if tensor.name}
+    added = {tensor.name for tensor in new.subgraph.tensors} - names
+    return sum(any(name.rsplit("/", depth)[0] in names for depth in (1, 2)) for name in added)
 
 
 def _by_fingerprint(pairing: Pairing) -> None:

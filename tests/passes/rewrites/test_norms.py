@@ -146,8 +146,15 @@ def test_rotation_rescues_the_channels_beside_a_loud_one(target, dtype):
     assert mended > plain + 10
 
 
-def test_compare_pairs_nothing_across_a_rotation(tmp_path):
-    model = block(litert_torch)
+def mostly_a_norm(norm):
+    n = Net()
+    x = n.input("x", SHAPE)
+    return n.model(n.layer(norm(n, n.do("ADD", n.layer(x, WIDTH), x)), 8))
+
+
+@pytest.mark.parametrize("build", [block, mostly_a_norm])
+def test_compare_pairs_nothing_across_a_rotation(build, tmp_path):
+    model = build(litert_torch)
     rewritten(model, "rotate norms")[0].save(tmp_path / "m.circle")
     reopened = tl.open(tmp_path / "m.circle")
     assert "tensorlab_rescalings" in reopened.metadata
