@@ -265,6 +265,8 @@ class Graph:
     external_buffers: tuple[ExternalBuffer, ...] = ()
     quantized_for: TargetName | None = None
     """Whose rules an edit followed, which need not be the format's own."""
+    unsaved_metadata: tuple[str, ...] = ()
+    """The entries for which a file has no room."""
 
     # The file's own numbering, which saving keeps where it can. Edits may ignore these.
     operator_codes: tuple[OperatorCode, ...] = ()

@@ -25,6 +25,8 @@ def fit_for(graph: Graph, format: Format) -> Graph:
     activations too. On the way into a TFLite file these get decoding operators, so that the model
     computes the same. A TFLite file's own weights are never touched.
     """
+    if unsaved := graph.unsaved_metadata:
+        graph = replace(graph, metadata=tuple(m for m in graph.metadata if m.name not in unsaved))
     if format == "circle":
         _warn_of_unread_ggml(graph)
         return compact(graph)

@@ -54,9 +54,10 @@ def test_like_gives_up_the_record_of_gains_before_the_gains(tmp_path):
     x = b.op("FULLY_CONNECTED", [b.input("x", (4, 8)), first, -1], "h", (4, 16))
     model, data = b.model(b.op("FULLY_CONNECTED", [x, second, -1], "y", (4, 4))), noise((4, 8), 16)
     shipped = model.quantize(activations="int8", data=data, check=False)
-    with pytest.warns(tl.TensorlabWarning, match="record of rescaled channels was left out"):
+    with pytest.warns(tl.TensorlabWarning, match="leave out the record of rescaled channels"):
         better = model.optimize(data, like=shipped)
     assert quality(model, better, data) > quality(model, shipped, data) + 15
+    assert tl.compare(model, better, data[:2]).sqnr.min() > 15
     assert len(saved(better, tmp_path)) <= 1.01 * len(saved(shipped, tmp_path))
 
 

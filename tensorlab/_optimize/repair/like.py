@@ -123,11 +123,10 @@ class Shipped:
 
     def finish(self, graph: Graph) -> Graph:
         result, why = self.dressed(graph), f"to keep the file as small as {self.graph.name}"
-        had, has = ({each.name for each in version.metadata} for version in (graph, result))
-        if rescalings.ENTRY in had - has:
+        if any(each.name in result.unsaved_metadata for each in result.metadata):
             warn(
-                f"the record of rescaled channels was left out, {why}: compare and diagnose will "
-                "take those tensors for wrong"
+                f"saving will leave out the record of rescaled channels, {why}. Use compare and "
+                "diagnose on this result: in the saved file they take those tensors for wrong"
             )
         if _name_bytes(result) < _name_bytes(graph):
             warn(f"the names of inner tensors were left out, {why}: find them by their ids")
@@ -136,10 +135,10 @@ class Shipped:
     def _ever_smaller(self, graph: Graph) -> Iterator[Graph]:
         """Without what no runtime reads. Names go only if the shipped file has saved on them."""
         yield graph
-        yield _without_metadata(graph, rescalings.ENTRY)
+        yield replace(graph, unsaved_metadata=(rescalings.ENTRY,))
         if _name_bytes(self._source) - _name_bytes(self.graph) > _NAMES_SHARE * self._nbytes:
             yield (bare := self._stripped(graph))
-            yield _without_metadata(bare, rescalings.ENTRY)
+            yield replace(bare, unsaved_metadata=(rescalings.ENTRY,))
 
     def _stripped(self, graph: Graph) -> Graph:
         """With no texts but those of the shipped model, and no names but those of its ends."""
