@@ -29,15 +29,12 @@ def rescale_constant(
 ) -> None:
     """Apply steps that broadcast against an operand, and report and record those that matter."""
     data = editor.data(node.op.inputs[position])
-    rank = max([len(data.shape), *(operand.ndim for _, operand in steps if operand.size > 1)])
-    if rank > len(data.shape):  # leading axes of size 1, which the operator would add anyway
-        steps = [
-            (a, operand.reshape(operand.shape[rank - len(data.shape) :])) for a, operand in steps
-        ]
-    rescaling = Rescaling()
+    rescaling, rank = Rescaling(), len(data.shape)
     for action, operand in steps:
         if (operand != (action != "add")).any():
-            rescaling = rescaling.then(action, with_rank(operand, len(data.shape)))
+            # Beyond the constant's rank it has axes of size 1, which the operator would add anyway.
+            own = operand.reshape(operand.shape[max(operand.ndim - rank, 0) :])
+            rescaling = rescaling.then(action, with_rank(own, rank))
     if rescaling.steps:
         data = replace(data, values=_Rescaled(data, rescaling))
         index = editor.set_constant(node, position, data, *change, name)

@@ -151,6 +151,18 @@ def test_a_channel_that_the_samples_never_woke_is_not_raised():
     assert gains[0, 3] < 1.5 * gains[0, :3].max()
 
 
+@pytest.mark.parametrize("shape", [(), (1,), (1, 1, 1)])
+def test_a_number_that_is_added_to_a_lone_channel_is_scaled_with_it(shape):
+    n = Net()
+    x = n.input("x", (1, 4, 4, 4))
+    lone = n.do("ADD", n.layer(x, 1, "CONV_2D", "RELU", np.float32([50])), np.full(shape, 2.0))
+    both = n.do("CONCATENATION", lone, n.layer(x, 3, "CONV_2D"), shape=(1, 4, 4, 4), axis=3)
+    model = n.model(n.layer(both, 4, "CONV_2D"))
+    better = rewritten(model, "equalize")[0]
+    assert lone in set(better.changes.id)
+    assert_exact(model, better, sizes=[1])
+
+
 def test_a_site_can_be_left_out():
     model = between_layers("relu", "transposed", "relu")
     everywhere, (first, second) = rewritten(model, "equalize")
