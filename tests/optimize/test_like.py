@@ -132,6 +132,12 @@ def test_like_keeps_the_kinds_of_weights_whatever_max_bytes_is(tiny, activations
         model.optimize(data, like=shipped, max_bytes=size - 200)
 
 
+def test_like_says_when_the_shipped_model_is_still_better(model):
+    shipped = model.optimize(DATA[:8], **HARD)
+    with pytest.warns(tl.TensorlabWarning, match=r"still better: it gives [\d.]+ dB"):
+        model.optimize(DATA[:8], like=shipped, seconds=1e-6)
+
+
 def test_like_refuses_what_cannot_be_replaced(model):
     shipped = model.quantize(data=DATA[:4], **HARD)
     with pytest.raises(tl.ArgumentError, match="like= decides scheme"):

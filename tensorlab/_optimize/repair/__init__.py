@@ -63,7 +63,9 @@ def optimize(graph: Graph, data: object, request: OptimizeRequest) -> Optimized:
         with suppress(OutOfTimeError):
             if parts.learning:
                 _repair(search, request)
-    _check_outcome(search, request)
+        _check_outcome(search, request)
+        if shipped:
+            shipped.warn_if_better(judge, search.best.score)
     result = shipped.finish(search.current.graph) if shipped else search.current.graph
     return Optimized(result, search.current.changes, search.steps)
 

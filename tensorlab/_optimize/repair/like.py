@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from tensorlab._analysis.sensitivity.metrics import OutputScore
 from tensorlab._core.dtypes import FLOAT32, DType
-from tensorlab._core.errors import ArgumentError, warn
+from tensorlab._core.errors import ArgumentError, TensorlabError, collecting_warnings, warn
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.schemes import KINDS, Scheme
 from tensorlab._formats import rescalings
@@ -16,6 +17,7 @@ from tensorlab._numerics.arithmetic import TensorGrid
 from tensorlab._ops.entry import entry_of
 from tensorlab._optimize.options import QuantizeOptions
 from tensorlab._optimize.plan.sizes import file_size
+from tensorlab._optimize.repair.judge import Judge
 from tensorlab._optimize.repair.request import OptimizeRequest
 from tensorlab._passes.compaction import compact
 from tensorlab._passes.constants import Constant
@@ -131,6 +133,21 @@ class Shipped:
         if _name_bytes(result) < _name_bytes(graph):
             warn(f"the names of inner tensors were left out, {why}: find them by their ids")
         return result
+
+    def warn_if_better(self, judge: Judge, best: OutputScore) -> None:
+        """It may have been trained for its rounding, which no repair can match."""
+        inputs, outputs = (tuple(i for _, i in keys) for keys in (self._inputs, self._outputs))
+        whole = replace(self.graph.subgraphs[0], inputs=inputs, outputs=outputs)
+        try:
+            with collecting_warnings():
+                own = judge.score(self.graph.with_subgraph(0, whole))
+        except TensorlabError:  # it need not run here
+            return
+        if judge.loss(own) < judge.loss(best):
+            warn(
+                f"{self.graph.name} is still better: it gives {own.sqnr:.1f} dB on the held-out "
+                f"samples, and the result {best.sqnr:.1f} dB"
+            )
 
     def _ever_smaller(self, graph: Graph) -> Iterator[Graph]:
         """Without what no runtime reads. Names go only if the shipped file has saved on them."""
