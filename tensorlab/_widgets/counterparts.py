@@ -1,6 +1,7 @@
 """The same tensor in another model: in an earlier version, or in a reference."""
 
 from tensorlab._analysis.compare.matching import match
+from tensorlab._analysis.compare.units import Units
 from tensorlab._core.graph import Key
 from tensorlab._formats import constants
 from tensorlab._widgets.data_sources import Sources
@@ -24,18 +25,32 @@ class Counterparts:
         return None if is_appended and names[0] != names[1] else found
 
     def source_of(self, key: Key) -> tuple[Version, Key]:
-        """Where a constant of the working copy is at its best: in the reference, or as opened."""
+        """Where a constant of the working copy is at its best: in the reference, or as opened.
+
+        If Optimize has rescaled its channels, those values no longer suit the layers around it.
+        """
         current = self._history.current
-        for version in (self._sources.baseline, current.root):
+        edits = reversed([version for version in current.lineage() if version.title])
+        for version in (self._sources.baseline, current.root, *edits):
+            if version.title and key not in version.rescalings:
+                continue
             twin = self.translate(key, current, version)
             if twin is None or constants.fault_of(version.graph, twin):
+                continue
+            if self.units(version, twin, key).rescalings:
                 continue
             tensor = version.graph.tensor(twin)
             if tensor.is_constant and tensor.shape == current.graph.tensor(key).shape:
                 return version, twin
         return current, key
 
+    def units(self, version: Version, twin: Key, key: Key) -> Units:
+        """From those of a tensor of `version` to those of the working copy's `key`."""
+        return Units.of(version.rescalings, self._history.current.rescalings, {key: twin})
+
     def title_of(self, version: Version) -> str:
+        if version.title:
+            return "Optimized model"
         return "Original" if version.root is self._history.original else "Reference"
 
     def _twins_between(self, one: Version, other: Version) -> dict[Key, Key]:

@@ -131,7 +131,7 @@ def several_weights(
 
 def restored(current: Version, key: Key, origin: Origin) -> Edit:
     """An integer layer cannot take floats: it gets its first codes, or the widest that it reads."""
-    const, opened = Constant(current.graph, key), current.root
+    const, opened = Constant(current.graph, key), origin[0] if origin[0].title else current.root
     if not is_integer(const):
         return Edit.of(current).replace({key: NewValues.of(origin)})
     was_there = opened.graph.subgraphs[key[0]].has(key[1])

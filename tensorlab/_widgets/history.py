@@ -11,6 +11,7 @@ from tensorlab._api import sample
 from tensorlab._api.model import Model
 from tensorlab._core.graph import Graph, Key
 from tensorlab._core.keys import shortest_key
+from tensorlab._formats.rescalings import Rescaling, rescalings_of
 from tensorlab._formats.sources import FileBlob
 from tensorlab._widgets.code import Code, Given, call, unused_variable
 from tensorlab._widgets.model_types import ModelTypes
@@ -41,6 +42,10 @@ class Version:
     @cached_property
     def types(self) -> ModelTypes:
         return ModelTypes.of(self.graph)
+
+    @cached_property
+    def rescalings(self) -> dict[Key, Rescaling]:
+        return rescalings_of(self.graph)
 
     def item(self, key: Key) -> Code:
         """The Python for one of the model's constants."""

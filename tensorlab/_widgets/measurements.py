@@ -110,8 +110,9 @@ class Measurements:
             raise NothingToShowError("A run does not compute this tensor, or does not show it.")
         twin = self._twins.translate(key, self._history.current, baseline)
         other = before._tensors.get(twin) if before and twin else None
-        if other is None or other.shape != now._tensors[key].shape:
+        if twin is None or other is None or other.shape != now._tensors[key].shape:
             return Shown(now._tensors[key])
+        other = self._twins.units(baseline, twin, key).forward(key, other)
         return Shown(now._tensors[key], other, self._twins.title_of(baseline))
 
     def activation_array(self, key: Key) -> tuple[xr.DataArray, Code]:

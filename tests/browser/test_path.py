@@ -114,6 +114,7 @@ def test_an_integer_model_has_no_dead_ends_and_no_stale_state(lab):
         app.type(".tl-spelling", "int4")
     app.press("Apply")
     app.message("done", "is now int4")
+    assert "clip" not in lab.value("ui.code"), "float16 has no bounds, and none stay hidden"
     app.press("Restore")
     app.message("done", "restored")
     assert lab.value("ui.model['hidden/weight'].equals(tl.open('q.tflite')['hidden/weight'])")

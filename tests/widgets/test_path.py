@@ -165,7 +165,17 @@ def test_optimize_keeps_an_integer_model_integer_within_a_budget_and_is_replayed
     assert app.frame("scores")["has_learned"]
     exec(app.ui.code, replayed := {})
     assert all(replayed["model"][key].equals(better[key]) for key in better)
-    app.press("Undo")
+
+    app.ui.selected = "stem"  # its channels are rescaled now, and the reference's values with them
+    now, before, _ = app.state.shown()
+    assert np.abs(now.real() - before.real()).max() < 0.05 * before.real().max()
+    app.ui.selected, app.ui.scheme = "depthwise1/weight", "int4"
+    app.press("Apply")
+    assert app.ui.model[app.ui.selected].tl.error(better[app.ui.selected]).sqnr[0] > 15
+    app.press("Restore")
+    assert all(app.ui.model[key].equals(better[key]) for key in better)
+    for _ in range(3):
+        app.press("Undo")
     app.set("tabs", "Optimize")
     assert app.frame("optimize")["outcome"] == "replaced"
 

@@ -20,7 +20,16 @@ class Units(NamedTuple):
     @classmethod
     def between(cls, a: Graph, b: Graph, originals: Mapping[Key, Key]) -> Self:
         """`originals` has the key in `a` for each in `b`."""
-        ones, others, none = rescalings_of(a), rescalings_of(b), Rescaling()
+        return cls.of(rescalings_of(a), rescalings_of(b), originals)
+
+    @classmethod
+    def of(
+        cls,
+        ones: Mapping[Key, Rescaling],
+        others: Mapping[Key, Rescaling],
+        originals: Mapping[Key, Key],
+    ) -> Self:
+        none = Rescaling()
         both = {j: (ones.get(i, none), others.get(j, none)) for j, i in originals.items()}
         return cls({key: pair for key, pair in both.items() if not _are_same(*pair)})
 
