@@ -144,7 +144,7 @@ class Accessor:
     ) -> xr.DataArray:
         """The real values as codes of `scheme`, with their scales.
 
-        `target` is whose arithmetic applies, `"one"` or `"litert"`; by default that of the file
+        `target` is whose arithmetic applies, such as `"one"`; by default that of the file
         that the tensor came from, else LiteRT's. `dim` picks the channels, which are otherwise
         `O`, else `C`, else the second axis. `clip=(low, high)` bounds the ranges.
 

@@ -297,7 +297,7 @@ class Model:
         signature: str | None = None,
         kernels: str | None = None,
     ) -> Trace:
-        """Run the model once on LiteRT, from a fresh state. Needs the `run` extra.
+        """Run the model once, from a fresh state. By default that needs the `run` extra.
 
         `inputs` is an array, or a list or dict of them. Floats are quantized for a quantized
         input, and a DataArray is transposed by name. `keep` adds tensors to the outputs: keys, or
@@ -381,10 +381,10 @@ class Model:
         Without it, a large model's lesser rows are estimated from a few samples, as `note` says.
 
         >>> inputs, _ = tl.sample_data()
-        >>> blame = tl.sample().sensitivity(inputs[:8], ["int4"], metric="kl")
-        >>> blame.columns.tolist()
+        >>> effects = tl.sample().sensitivity(inputs[:8], ["int4"], metric="kl")
+        >>> effects.columns.tolist()
         ['subgraph', 'id', 'name', 'kind', 'scheme', 'nbytes', 'kl', 'sqnr', 'note', 'operator']
-        >>> blame.kl.is_monotonic_decreasing
+        >>> effects.kl.is_monotonic_decreasing
         True
         """
         from tensorlab._analysis.sensitivity import sensitivity

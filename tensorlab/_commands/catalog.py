@@ -67,7 +67,7 @@ _SHOW = Command(
     actions.show,
     [
         *_SUBJECT,
-        _data("samples, for activations, blame and plans", labelled=True),
+        _data("samples, for whatever runs the model", labelled=True),
         Argument("--reference", "the float model to compare with", values.model),
     ],
 )
