@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tensorlab._arrays import carried as scales
@@ -39,6 +40,11 @@ class Codes(NDArrayOperatorsMixin):
         if not callable(found):
             return found
         return lambda *args, **options: self._call(name, found, args, options, is_method=True)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Programs, and NumPy's own test helpers, ask whether `q.data` is an ndarray."""
+        return np.ndarray
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -94,6 +100,7 @@ class Codes(NDArrayOperatorsMixin):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         key = bare(key)
+        value = value.data if isinstance(value, xr.Variable | xr.DataArray) else value
         self.stored[key] = bare(value)
         if isinstance(value, Codes) and self._is_blank:
             self.edits.cause = self.edits.cause or value.edits.cause

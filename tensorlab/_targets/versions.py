@@ -261,10 +261,18 @@ def release_of(type: str, version: int) -> tuple[int, ...]:
 
 
 def with_versions(graph: Graph) -> Graph:
-    """The graph with each operator's version high enough, and `min_runtime_version` to match."""
+    """The graph with each operator's version high enough, and `min_runtime_version` to match.
+
+    As in TFLite's converter, all operators of a type get the highest version that one needs.
+    """
+    highest: dict[str, int] = {}
+    for subgraph in graph.subgraphs:
+        for op in subgraph.operators:
+            needed = version_of(Call(op, subgraph.tensors))
+            highest[op.label] = max(highest.get(op.label, 1), needed)
     subgraphs = []
     for subgraph in graph.subgraphs:
-        needs = ((op, version_of(Call(op, subgraph.tensors))) for op in subgraph.operators)
+        needs = ((op, highest[op.label]) for op in subgraph.operators)
         raised = tuple(op if op.version >= n else replace(op, version=n) for op, n in needs)
         is_same = raised == subgraph.operators
         subgraphs.append(subgraph if is_same else replace(subgraph, operators=raised))

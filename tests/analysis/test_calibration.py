@@ -73,6 +73,7 @@ def test_memory_does_not_grow_with_the_samples(method):
         tracemalloc.stop()
         return found
 
+    peak(12_288)  # fills Python's free lists, which are as large as what is measured
     assert peak(12_288) < 1.2 * peak(4096)
 
 

@@ -120,6 +120,7 @@ OTHERS = {
     "reindex and fill": lambda a, b: labelled(a).reindex(I=[0, 99], fill_value=0),
     "reindex and fill with 9": lambda a, b: labelled(a).reindex(I=[0, 99], fill_value=9),
     "unstack": lambda a, b: labelled(a).stack(z=["O", "I"]).unstack(),
+    "unstack and fill": lambda a, b: labelled(a).stack(z=["O", "I"])[1:].unstack(fill_value=0),
     "abs and unstack": lambda a, b: abs(labelled(a)).stack(z=["O", "I"]).unstack(),
     "abs and index": lambda a, b: abs(a).T[3:].copy(),
     "max along": lambda a, b: a.max("I"),
@@ -230,6 +231,8 @@ def test_codes_serve_as_a_numpy_array(pairs):
     q = pairs["int8/channel"][0].copy()
     plain = q.tl.without_scales().compute()
     assert type(q.values) is type(plain.data) is np.ndarray
+    assert isinstance(q.data, np.ndarray)
+    np.testing.assert_equal(q.data, plain.data)
     assert q.data.tobytes() == plain.data.tobytes() and q.data.max() == plain.data.max()
     assert (
         int(q.min()) == -127
