@@ -82,7 +82,7 @@ def summarize(
         first += f" (the rows that {operator} ranked are matched by likeness)"
     if not rows:
         return f"{first}. No tensor accounts for a noticeable part of the error."
-    return " ".join([f"{first}.", *_blame(twin, rows, mended, verdict)])
+    return " ".join([f"{first}.", *_blame(twin, rows, totals.sqnr, mended, verdict)])
 
 
 def _is_classifier(twin: Twin) -> bool:
@@ -91,7 +91,7 @@ def _is_classifier(twin: Twin) -> bool:
     return op is not None and (op.type in _SCORING or rule_of(op).affine is not None)
 
 
-def _blame(twin: Twin, rows: Sequence[Row], mended: float, verdict: str) -> list[str]:
+def _blame(twin: Twin, rows: Sequence[Row], sqnr: float, mended: float, verdict: str) -> list[str]:
     (key, cause, *_), share = rows[0].explanation, rows[0].share
     where, part = twin.title(twin.root(key)), percent(share)
     if cause == "input-mismatch":
@@ -117,6 +117,8 @@ def _blame(twin: Twin, rows: Sequence[Row], mended: float, verdict: str) -> list
     leading = sorted(filter(causes.__getitem__, causes), key=causes.__getitem__)[:-3:-1]
     commonest = ", then ".join(_PHRASES[cause] for cause in leading)
     after = f"would give {decibels(mended)}" if math.isfinite(mended) else "would remove it"
+    if mended <= sqnr:
+        after = "showed no gain on these samples, as errors can cancel: try more of them"
     every = {1: "the row", 2: "both rows"}.get(len(rows), f"all {len(rows)} rows")
     return [
         f"No single tensor is to blame: the worst, {where}, accounts for {part} of the error"
