@@ -1,6 +1,8 @@
 """The inspector without a browser: real widgets, whose messages are caught here."""
 
 import json
+import sys
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -104,3 +106,9 @@ def drive(tmp_path, monkeypatch):
     yield make
     for ui in opened:
         ui.close()
+
+
+@pytest.fixture(autouse=True)
+def _empty_notebook(monkeypatch):
+    """The Code tab avoids the notebook's variables, and IPython's tests leave some behind."""
+    monkeypatch.setitem(sys.modules, "__main__", ModuleType("__main__"))
