@@ -263,17 +263,21 @@ def release_of(type: str, version: int) -> tuple[int, ...]:
 def with_versions(graph: Graph) -> Graph:
     """The graph with each operator's version high enough, and `min_runtime_version` to match.
 
-    As in TFLite's converter, all operators of a type get the highest version that one needs.
+    Those of a type that are raised share one version, as in TFLite's converter and in a recipe.
     """
-    highest: dict[str, int] = {}
-    for subgraph in graph.subgraphs:
-        for op in subgraph.operators:
-            needed = version_of(Call(op, subgraph.tensors))
-            highest[op.label] = max(highest.get(op.label, 1), needed)
+    needs = {
+        op: needed
+        for subgraph in graph.subgraphs
+        for op in subgraph.operators
+        if (needed := version_of(Call(op, subgraph.tensors))) > op.version
+    }
+    highest = {op.type: needs[op] for op in sorted(needs, key=needs.__getitem__)}
     subgraphs = []
     for subgraph in graph.subgraphs:
-        needs = ((op, highest[op.label]) for op in subgraph.operators)
-        raised = tuple(op if op.version >= n else replace(op, version=n) for op, n in needs)
+        raised = tuple(
+            replace(op, version=highest[op.type]) if op in needs else op
+            for op in subgraph.operators
+        )
         is_same = raised == subgraph.operators
         subgraphs.append(subgraph if is_same else replace(subgraph, operators=raised))
     codes = {op.code for each in subgraphs for op in each.operators if op.type != "CUSTOM"}
