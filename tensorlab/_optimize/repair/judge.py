@@ -15,7 +15,7 @@ from tensorlab._core.errors import ArgumentError
 from tensorlab._core.graph import Graph, Subgraph
 from tensorlab._ops.entry import entry_of
 from tensorlab._optimize.repair.shelf import Shelf
-from tensorlab._runtime.frames import Sample, like, refuse_nan, state_positions
+from tensorlab._runtime.frames import Sample, like, refuse_nan
 from tensorlab._runtime.loop import reduce_samples
 from tensorlab._runtime.placement import kernels_for
 from tensorlab._runtime.session import Session
@@ -35,9 +35,7 @@ class Judge(AbstractContextManager["Judge"]):
         self.samples, self.metric = samples, metric_for(graph, entry.outputs, metric)
         self._felt = self.metric.judged
         """A stream's state is not scored, but errors in it reach the later frames."""
-        state = {output for _, output in state_positions(entry, samples[0])}
-        judged = tuple(at for at in self._felt if at not in state)
-        self.metric = self.metric._replace(judged=judged or self._felt)
+        self.metric = self.metric.without_state(entry, samples[0])
         self._graph, self._executor = graph, executor
         self._wanted: Shelf[list[Array]] = Shelf()
         self._perfect = math.inf
